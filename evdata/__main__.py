@@ -1,0 +1,3 @@
+from evdata.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Rigs: the cameras' lenses and poses."""

@@ -1,0 +1,85 @@
+"""Derives a command from a stage. Values stay text here; the options model converts them."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from typing import Any, get_origin
+
+import click
+from pydantic.fields import FieldInfo
+
+from evdata.core.stage import Stage
+
+_GROUPS = {
+    "simulate": "Make recordings whose truth is known.",
+    "rig": "Import calibrations, and tie recordings to them.",
+    "label": "Detect, import and transfer boxes.",
+    "train": "Train or fine-tune a task's model.",
+    "eval": "Score a trained model.",
+    "predict": "Run a trained model.",
+}
+
+
+class Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of the work, not of the alphabet."""
+        return list(self.commands)
+
+
+def add_stage(root: click.Group, stage: Stage) -> None:
+    *group_name, name = stage.name.split()
+    group = root
+    for word in group_name:
+        inner = group.commands.setdefault(word, Group(word, help=_GROUPS[word]))
+        assert isinstance(inner, Group)
+        group = inner
+    parameters = [_parameter(stage, key, field) for key, field in stage.fields.items()]
+    parameters.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."))
+    arguments = "".join(f"\n\n{key.upper()}: {stage.fields[key].description}" for key in stage.arguments)
+    group.add_command(
+        click.Command(
+            name,
+            params=parameters,
+            help=stage.description + arguments,
+            callback=lambda as_json, **values: _run(stage, values, as_json),
+        )
+    )
+
+
+def flag(key: str, field: FieldInfo) -> str:
+    word = (field.alias or key).replace("_", "-")
+    return f"--no-{word}" if field.default is True else f"--{word}"
+
+
+def _parameter(stage: Stage, key: str, field: FieldInfo) -> click.Parameter:
+    many = get_origin(field.annotation) in (list, dict)
+    if key in stage.arguments:
+        return click.Argument([key], required=field.is_required(), nargs=-1 if many else 1)
+    if field.annotation is bool:
+        given = not field.default
+        return click.Option([flag(key, field), key], flag_value=given, default=field.default, help=field.description)
+    shown = not (many or field.is_required() or field.default is None)
+    return click.Option(
+        [flag(key, field), key],
+        multiple=many,
+        required=field.is_required(),
+        metavar=key.upper(),
+        help=f"{field.description}  [default: {field.default}]" if shown else field.description,
+    )
+
+
+def _run(stage: Stage, values: dict[str, Any], as_json: bool) -> int:
+    from evdata.cli.progress import terminal_progress
+    from evdata.recipe.runner import run_stage
+
+    options = stage.options.parse({key: value for key, value in values.items() if value not in (None, ())})
+    # Whatever a library prints must not mix with the result.
+    with redirect_stdout(sys.stderr), terminal_progress():
+        result = run_stage(stage, options)
+    if as_json:
+        click.echo(json.dumps(result.as_json(), indent=2))
+    elif result.summary:
+        click.echo(result.summary)
+    if result.error:
+        click.echo(f"error: {result.error}", err=True)
+    return int(result.error is not None)

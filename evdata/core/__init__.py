@@ -1,0 +1,1 @@
+"""The model: events, clocks, cameras, rigs, labels and stages. No I/O."""

@@ -1,0 +1,21 @@
+"""Late imports, so that listing stages, formats and detectors loads nothing heavy."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+from evdata.core.errors import NotReadyError
+
+_EXTRA_MODULES = {"train": ("torch", "torchvision", "ultralytics", "transformers")}
+
+
+def load(reference: str) -> Any:
+    """The object that a `"module:name"` string points to."""
+    module, _, name = reference.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
+def require_extra(extra: str) -> None:
+    for module in _EXTRA_MODULES[extra]:
+        if importlib.util.find_spec(module) is None:
+            raise NotReadyError(f"{module} is not installed; run: pip install 'evdata[{extra}]'")

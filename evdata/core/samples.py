@@ -1,0 +1,32 @@
+"""What sensors give besides events."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Kind = Literal["events", "frames", "imu", "triggers"]
+
+Image = NDArray[np.uint8]
+"""(h, w) grey or (h, w, 3) RGB."""
+
+Rows = NDArray[Any]
+"""A structured array with a field `t` in microseconds."""
+
+Times = NDArray[np.int64]
+
+IMU = np.dtype([("t", "<i8"), ("acceleration", "<f4", 3), ("angular_velocity", "<f4", 3)])
+"""In m/s^2 and rad/s, on the device's own axes."""
+
+TRIGGER = np.dtype([("t", "<i8"), ("channel", "u1"), ("value", "u1")])
+"""`value` is 1 for a rising edge and 0 for a falling one."""
+
+
+class Frame(NamedTuple):
+    t: int
+    pixels: Image
+
+
+def nearest_index(times: Times, t: int) -> int:
+    after = min(int(np.searchsorted(times, t)), len(times) - 1)
+    return after - bool(after and t - times[after - 1] <= times[after] - t)

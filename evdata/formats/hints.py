@@ -1,0 +1,26 @@
+"""What a user can add about a file that does not describe itself."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from evdata.core.model import Size
+from evdata.core.stage import Options
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
+def _as_size(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not (match := re.fullmatch(r"(\d+)\s*[xX]\s*(\d+)", value)):
+        raise ValueError("write WIDTHxHEIGHT, such as 346x260")
+    return match.groups()
+
+
+class Hints(Options):
+    size: Annotated[Size, BeforeValidator(_as_size, json_schema_input_type=str)] | None = None
+    """The event sensor's WIDTHxHEIGHT, for files that do not state it."""
+    time_unit: TimeUnit | None = None
+    """The unit of a text file's times, where it cannot be told from the file."""

@@ -1,0 +1,60 @@
+"""What every sensor file reader returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evdata.core.events import Events
+from evdata.core.model import Size
+from evdata.core.samples import Frame, Kind, Rows, Times
+
+UNKNOWN_SIZE: Size = (2048, 4096)
+"""Stands in for a sensor size that the file does not state, until all events have been seen."""
+
+
+class VideoIndex(NamedTuple):
+    """A video's frames in display order."""
+
+    t: Times
+    pts: NDArray[np.int64]
+    is_key: NDArray[np.bool_]
+
+
+class EncodedVideo(NamedTuple):
+    path: Path
+    frames: VideoIndex
+
+
+Payload = Events | Frame | EncodedVideo | Rows
+Packet = tuple[str, Payload]
+"""A stream's name, and its next piece."""
+
+
+@dataclass
+class StreamInfo:
+    kind: Kind
+    size: Size | None = None
+    lens: str = ""
+    """Streams of one source with the same lens and size share their pixel grid."""
+    read: int = 0
+    rejected: int = 0
+    """Events that were read but lie off the sensor or have no time."""
+
+
+@dataclass
+class Source:
+    """An opened file. Its streams share one clock. Counts are final once `packets` is spent."""
+
+    format: str
+    device: str
+    """A word for the kind of camera, which prefixes stream names that would clash."""
+    streams: dict[str, StreamInfo]
+    packets: Iterator[Packet] = field(default_factory=lambda: iter(()))
+    cut_short: str | None = None
+    """Why only a part of the file could be read."""
+    skipped: dict[str, int] = field(default_factory=dict)
+    """Counts of what the file holds besides its streams."""

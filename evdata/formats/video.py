@@ -1,0 +1,139 @@
+"""Video files, through PyAV. Frames come out upright and in RGB."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import av
+import numpy as np
+
+from evdata.core.errors import CorruptError, FormatError
+from evdata.core.samples import Image
+from evdata.formats.hints import Hints
+from evdata.formats.source import EncodedVideo, Source, StreamInfo, VideoIndex
+
+
+def open_video(path: Path, hints: Hints) -> Source:
+    try:
+        with path.open("rb") as file:
+            index, cut_short = _index(file)
+            height, width = VideoReader(file, index, str(path))[0].shape[:2]
+    except (av.FFmpegError, CorruptError, LookupError) as error:
+        raise FormatError(
+            f"{path} is not a playable video ({getattr(error, 'strerror', None) or error}); "
+            "an MP4 whose recording was cut off has no index, and needs repair"
+        ) from None
+    streams = {"rgb": StreamInfo("frames", (width, height))}
+    return Source("video", "video", streams, iter([("rgb", EncodedVideo(path, index))]), cut_short)
+
+
+def _index(file: IO[bytes]) -> tuple[VideoIndex, str | None]:
+    """Times come from the packets, so that only the first frame is decoded."""
+    with av.open(file, "r") as container:
+        if not container.streams.video:
+            raise LookupError("it has no video stream")
+        stream = container.streams.video[0]
+        is_key, first, packets, is_cut = {}, None, 0, False
+        for packet in container.demux(stream):
+            if is_cut := packet.is_corrupt and _is_last(packet, container):
+                break
+            if first is None:
+                first = next(iter(stream.decode(packet)), None)
+            if packet.size and packet.pts is not None:
+                packets += 1
+                if not packet.is_discard:
+                    is_key[packet.pts] = packet.is_keyframe
+        if first is None or first.pts is None:
+            raise LookupError("no frame decodes")
+        pts = np.array(sorted(p for p in is_key if p >= first.pts or _is_unstamped(container)))
+        keys = np.array([is_key[p] for p in pts]) & (not _is_unstamped(container))
+        tick = 1_000_000 * (stream.time_base or 1)
+        t = np.array([round(p * tick) for p in pts.tolist()])
+        # AVI counts dropped frames among its own, so its count says nothing about a cut.
+        is_cut |= packets < stream.frames and container.format.name != "avi"
+    return VideoIndex(t, pts, keys), f"it ends after {len(t)} frames" if is_cut else None
+
+
+def _is_last(packet: av.Packet, container: av.container.InputContainer) -> bool:
+    return packet.pos is not None and packet.pos + packet.size >= container.size
+
+
+def _is_unstamped(container: av.container.InputContainer) -> bool:
+    """AVI stores no display times, so reordered frames can only be counted from the start."""
+    reordered = container.streams.video[0].codec_context.has_b_frames
+    return container.format.name == "avi" and bool(reordered)
+
+
+class VideoReader:
+    """Random access that decodes on from the last read where that beats seeking."""
+
+    def __init__(self, file: IO[bytes], index: VideoIndex, name: str) -> None:
+        self._file, self._index, self._name = file, index, name
+        self._keys = np.flatnonzero(index.is_key)
+        self._container: av.container.InputContainer | None = None
+        self._frames: Iterator[av.VideoFrame] = iter(())
+        self._next = len(index.pts)
+
+    def __getitem__(self, number: int) -> Image:
+        keys_before = self._keys[: np.searchsorted(self._keys, number, "right")]
+        key = int(keys_before[-1]) if len(keys_before) else 0
+        try:
+            if not key <= self._next <= number:
+                self._frames, self._next = self._decode_from(key), key
+            while self._next <= number:
+                frame = next(self._frames)
+                self._next += 1
+        except (av.FFmpegError, StopIteration) as error:
+            failed, self._next = self._next, len(self._index.pts)
+            raise CorruptError(f"frame {failed} of {self._name} does not decode") from error
+        pixels = frame.to_ndarray(format="rgb24")
+        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)
+
+    def _decode_from(self, key: int) -> Iterator[av.VideoFrame]:
+        wanted = iter(self._index.pts[key:])
+        pts = next(wanted)
+        container, packets = self._packets_from(key)
+        counted = _is_unstamped(container)
+        for packet in packets:
+            for frame in packet.decode():
+                assert isinstance(frame, av.VideoFrame)
+                if counted or frame.pts == pts:
+                    yield frame
+                    pts = next(wanted, pts)
+                elif frame.pts is not None and frame.pts > pts:
+                    return
+
+    def _packets_from(self, key: int) -> tuple[av.container.InputContainer, Iterator[av.Packet]]:
+        # Some containers seek too far, so fall back on the key frame before, then on the start.
+        for start in self._keys[(self._keys <= key) & (self._keys > 0)][:-3:-1]:
+            container = self._container or self._reopen()
+            container.seek(int(self._index.pts[start]), stream=container.streams.video[0])
+            packets = container.demux(video=0)
+            for packet in packets:
+                if packet.pts == self._index.pts[key]:
+                    return container, chain([packet], packets)
+                if packet.pts is not None and packet.pts > self._index.pts[key] and packet.is_keyframe:
+                    break
+        container = self._reopen()
+        return container, container.demux(video=0)
+
+    def _reopen(self) -> av.container.InputContainer:
+        self._file.seek(0)
+        self._container = av.open(self._file, "r")
+        return self._container
+
+
+def write_video(path: Path, frames: Iterable[Image], rate_hz: Fraction | int, crf: int = 20) -> None:
+    """Write RGB frames of even size as H.264."""
+    with av.open(str(path), "w") as container:
+        # One thread makes the bytes the same on every machine and run.
+        options = {"crf": str(crf), "preset": "veryfast", "threads": "1"}
+        stream = container.add_stream("libx264", rate_hz, options=options)
+        assert isinstance(stream, av.VideoStream)
+        for number, pixels in enumerate(frames):
+            if number == 0:
+                stream.height, stream.width = pixels.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux(stream.encode())

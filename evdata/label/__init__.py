@@ -1,0 +1,1 @@
+"""Detecting, importing and transferring boxes."""

@@ -1,0 +1,1 @@
+"""Running stages, alone or as the steps of a recipe."""

@@ -1,0 +1,18 @@
+"""Every stage, in the order of the work."""
+
+from evdata.calibrate import stages as calibrate
+from evdata.core.stage import Stage
+from evdata.ingest import stages as ingest
+from evdata.label import stages as label
+from evdata.quality import stages as quality
+from evdata.simulate import stages as simulate
+from evdata.store import stages as store
+from evdata.sync import stages as sync
+from evdata.tasks import stages as tasks
+from evdata.tasks.drone import stages as drone
+
+STAGES: dict[str, Stage] = {
+    stage.name: stage
+    for package in (ingest, simulate, sync, calibrate, label, tasks, store, drone, quality)
+    for stage in package.STAGES
+}

@@ -1,0 +1,6 @@
+"""Events as arrays for networks and for people."""
+
+from evdata.represent.histogram import Histogram
+from evdata.represent.preview import Preview
+
+__all__ = ["Histogram", "Preview"]

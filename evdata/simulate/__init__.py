@@ -1,0 +1,1 @@
+"""An event sensor model, and scenes with known truth."""

@@ -1,0 +1,1 @@
+"""Immutable Zarr parts, and the versions that point to them."""

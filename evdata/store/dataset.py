@@ -1,0 +1,197 @@
+"""A dataset at one version."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from evdata.core.errors import ConflictError, NotFoundError, not_found
+from evdata.core.model import check_name
+from evdata.core.rig import Rig
+from evdata.store.change import Change
+from evdata.store.history import FOLDERS, History, bucket_of
+from evdata.store.parts import PartWriter
+from evdata.store.recording import Recording
+from evdata.store.records import RecordingRecord, Root
+from evdata.store.storage import storage_at
+
+
+class Dataset(Mapping[str, Recording]):
+    """Recordings by name. It stays at its version until it commits; others' commits never show."""
+
+    def __init__(self, history: History, root: Root, pin: str | None = None) -> None:
+        self.history, self.root, self.pin = history, root, pin
+        self._drafts: list[PartWriter] = []
+
+    @property
+    def location(self) -> str:
+        return self.history.storage.location
+
+    @property
+    def version(self) -> int:
+        return self.root.version
+
+    @property
+    def tags(self) -> list[str]:
+        """The tags of this version."""
+        return [tag for tag, version in self.history.tags().items() if version == self.version]
+
+    def __getitem__(self, name: str) -> Recording:
+        if name not in self:
+            raise not_found("recording", name, self, self.location)
+        return Recording(self, name)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._bucket(self.root, name)
+
+    def __iter__(self) -> Iterator[str]:
+        buckets = map(self.history.bucket, self.root.buckets.values())
+        return iter(sorted(name for bucket in buckets for name in bucket))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.location} at version {self.version}: {len(self)} recordings>"
+
+    def select(self, pattern: str = "*", where: Mapping[str, str] | None = None) -> list[Recording]:
+        """The recordings that match a name or glob, and have all the given metadata."""
+        names = [pattern] if pattern in self else [n for n in self if fnmatchcase(n, pattern)]
+        if not names:
+            raise not_found("recording", pattern, self, self.location)
+        chosen = [self[name] for name in names]
+        for key, value in (where or {}).items():
+            if not (known := {r.meta[key] for r in chosen if key in r.meta}):
+                raise not_found("metadata key", key, sorted({k for r in chosen for k in r.meta}))
+            if value not in known:
+                raise not_found(f"recording whose {key} is", value, sorted(known))
+            chosen = [recording for recording in chosen if recording.meta.get(key) == value]
+        return chosen
+
+    def rig(self, name: str) -> Rig | None:
+        return self.history.get(self.root.rigs[name], Rig) if name in self.root.rigs else None
+
+    def record(self, name: str) -> RecordingRecord:
+        """A recording's record, which is blank until the recording is first committed."""
+        return self._record(self.root, name)
+
+    def new_part(self, recording: str, stream: str) -> PartWriter:
+        self._check_writable()
+        folder = f"recordings/{check_name('recording', recording)}/{check_name('stream', stream)}"
+        self._drafts.append(PartWriter(self.history.storage, folder))
+        return self._drafts[-1]
+
+    @contextmanager
+    def drafting(self) -> Iterator[None]:
+        """Delete the parts written inside the block, unless a commit took them."""
+        try:
+            yield
+        finally:
+            while self._drafts:
+                self._drafts.pop().discard()
+
+    def commit(self, change: Change, message: str) -> bool:
+        """Apply a change on top of the latest version. Return whether it changed anything.
+
+        Commits by others are no obstacle unless they set one of the same entries differently.
+        """
+        self._check_writable()
+        while True:
+            head = self.history.root(self.history.latest(self.version))
+            changed = self._applied(change, head)
+            if changed == head:
+                self.root = head
+                return False
+            # From here on the parts may be live, so not even an interrupt may delete them.
+            drafts, self._drafts = self._drafts, []
+            if advanced := self.history.advance(changed, message):
+                self.root = advanced
+                return True
+            self._drafts = drafts
+
+    def _applied(self, change: Change, head: Root) -> Root:
+        buckets: dict[str, dict[str, Any]] = {}
+        for name, entries in change.recordings.items():
+            seen, record = self.record(name), self._record(head, name)
+            bucket = buckets.setdefault(bucket_of(name), dict(self._bucket(head, name)))
+            if twin := next((n for n in bucket if n != name and n.casefold() == name.casefold()), ""):
+                raise ConflictError(f"{name!r} and {twin!r} differ only in case; rename one")
+            for key, value in entries.items():
+                self._check_no_clash(f"{key} of {name}", seen.entry(key), record.entry(key), value)
+                record = record.with_entry(key, value)
+            bucket[name] = record
+        rigs = dict(head.rigs)
+        for name, rig in change.rigs.items():
+            address = self.history.put(rig)
+            self._check_no_clash(f"rig {name}", self.root.rigs.get(name), rigs.get(name), address)
+            rigs[check_name("rig", name)] = address
+        addresses = dict(head.buckets)
+        for key, bucket in buckets.items():
+            stored = {n: r if isinstance(r, str) else self.history.put(r) for n, r in bucket.items()}
+            addresses[key] = self.history.put(stored)
+        return head.model_copy(update={"buckets": addresses, "rigs": rigs})
+
+    def _check_no_clash(self, what: str, seen: Any, current: Any, wanted: Any) -> None:
+        if current not in (seen, wanted):
+            raise ConflictError(
+                f"another writer changed {what} in {self.location} meanwhile; run this again"
+            )
+
+    def _check_writable(self) -> None:
+        if self.pin is not None:
+            raise ConflictError(
+                f"{self.location}@{self.pin} is a fixed version; leave out @{self.pin} to make changes"
+            )
+
+    def _bucket(self, root: Root, name: str) -> dict[str, str]:
+        return self.history.bucket(root.buckets.get(bucket_of(name)))
+
+    def _record(self, root: Root, name: str) -> RecordingRecord:
+        address = self._bucket(root, name).get(name)
+        return self.history.get(address, RecordingRecord) if address else RecordingRecord()
+
+
+def open(location: str | Path, create: bool = False) -> Dataset:
+    """Open a folder or fsspec URL at its latest version, or at `@tag` or `@version`.
+
+    With `create`, a dataset that does not exist opens empty; its first commit makes it.
+    """
+    history, pin = _find(str(location))
+    latest = history.latest()
+    if not latest:
+        if not create or pin is not None:
+            raise NotFoundError(
+                f"no dataset at {history.storage.location}; check the path, or make one with "
+                "`evdata ingest`"
+            )
+        _check_unused(history)
+    if pin is None:
+        return Dataset(history, history.root(latest))
+    version = int(pin) if pin.isdecimal() else history.tagged(pin)
+    if not 1 <= version <= latest:
+        raise NotFoundError(f"no version {version} in {location}; they run from 1 to {latest}")
+    return Dataset(history, history.root(version), pin)
+
+
+def is_dataset(location: str) -> bool:
+    return _find(location)[0].latest() > 0
+
+
+def _find(location: str) -> tuple[History, str | None]:
+    whole = History(storage_at(location))
+    folder, at, pin = location.rpartition("@")
+    if not at or "/" in pin or whole.latest():
+        return whole, None
+    return History(storage_at(folder)), pin
+
+
+def _check_unused(history: History) -> None:
+    storage = history.storage
+    names = storage.names("")
+    is_file = not names and Path(storage.location).is_file()
+    if is_file or any(name not in FOLDERS and not name.startswith(".") for name in names):
+        raise ConflictError(
+            f"{storage.location} is not a dataset, and not an empty folder; give a new folder "
+            "as DATASET, the first argument"
+        )

@@ -1,0 +1,151 @@
+"""Frames: raw ones losslessly, a chunk each, and encoded video byte for byte as it came."""
+
+import io
+import operator
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evdata.core.errors import FormatError
+from evdata.core.labels import Spans, spans_around, within
+from evdata.core.samples import Frame, Image, Times, nearest_index
+from evdata.formats.source import EncodedVideo, VideoIndex
+from evdata.store.parts import PartWriter
+from evdata.store.records import Part
+from evdata.store.shards import ArrayReader, ArrayWriter
+from evdata.store.stream import StreamReader
+
+_VIDEO_CHUNK_BYTES = 1 << 17
+_PART_BYTES = 1 << 30
+
+
+class FrameStream(StreamReader):
+    """`stream[i]` is an RGB or grey array, taken at `stream.times[i]`."""
+
+    @cached_property
+    def own_times(self) -> Times:
+        """On the camera's own clock."""
+        return np.concatenate([part["t"].rows() for part in self._parts])
+
+    @cached_property
+    def times(self) -> Times:
+        times = self.clock.to_recording(self.own_times)
+        times.flags.writeable = False
+        return times
+
+    def nearest(self, t: int) -> int | None:
+        """The frame nearest to `t`, or `None` where `t` is outside the stream or in a gap."""
+        return nearest_index(self.times, t) if within(t, self._spans) else None
+
+    def __getitem__(self, number: int) -> Image:
+        if not -len(self) <= (number := operator.index(number)) < len(self):
+            raise IndexError(f"no frame {number} in {self.name}, which has {len(self)}")
+        number %= len(self)
+        index = 0
+        while number >= (count := self.record.parts[index].count):
+            number, index = number - count, index + 1
+        if self.record.parts[index].attributes["kind"] == "video":
+            return self._video(index)[number]
+        return self._parts[index]["pixels"].rows(number, number + 1)[0]
+
+    def __iter__(self) -> Iterator[Image]:
+        return (self[number] for number in range(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_decoders"}
+
+    @cached_property
+    def _spans(self) -> Spans:
+        return spans_around(self.times)
+
+    @cached_property
+    def _decoders(self) -> dict[tuple[int, int], Any]:
+        """By process, because a decoder's threads do not survive a fork."""
+        return {}
+
+    def _video(self, index: int) -> Any:
+        from evdata.formats.video import VideoReader
+
+        if (key := (os.getpid(), index)) not in self._decoders:
+            part = self._parts[index]
+            pts, is_key = part["packets"].rows().T
+            frames = VideoIndex(part["t"].rows(), pts, is_key != 0)
+            file = io.BufferedReader(_ArrayFile(part["video"]), _VIDEO_CHUNK_BYTES)
+            self._decoders[key] = VideoReader(file, frames, part.part.path)
+        return self._decoders[key]
+
+
+class _ArrayFile(io.RawIOBase):
+    """An array of bytes as a file, so that video gets the same checksums as everything else."""
+
+    def __init__(self, array: ArrayReader) -> None:
+        self._array, self._position = array, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._array.shape[0])[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._array.rows(self._position, self._position + len(buffer))
+        buffer[: len(data)] = data.data
+        self._position += len(data)
+        return len(data)
+
+
+class FrameWriter:
+    def __init__(self, new_part: Callable[[], PartWriter]) -> None:
+        self._new_part = new_part
+        self._sealed: list[Part] = []
+        self._open: tuple[PartWriter, ArrayWriter] | None = None
+        self._times: list[int] = []
+        self._last: Frame | None = None
+
+    def append(self, payload: Frame | EncodedVideo) -> None:
+        if isinstance(payload, EncodedVideo):
+            self._sealed.append(self._copy(payload))
+            return
+        self._check(payload)
+        if self._open is None:
+            part = self._new_part()
+            self._open = part, part.array("pixels", np.uint8, (1, *payload.pixels.shape))
+        self._open[1].append(payload.pixels[None])
+        self._times.append(payload.t)
+        if self._open[1].bytes >= _PART_BYTES:
+            self.close()
+
+    def close(self) -> tuple[Part, ...]:
+        if self._open:
+            part, times = self._open[0], self._times
+            part.write("t", np.array(times, np.int64))
+            self._sealed.append(part.seal(len(times), times[0], times[-1], kind="frames"))
+            self._open, self._times = None, []
+        return tuple(self._sealed)
+
+    def _check(self, frame: Frame) -> None:
+        last, self._last = self._last, frame
+        if last and frame.t <= last.t:
+            raise FormatError(f"a frame at {frame.t} us follows one at {last.t} us; times must rise")
+        if last and frame.pixels.shape != last.pixels.shape:
+            raise FormatError(
+                f"the frame at {frame.t} us has shape {frame.pixels.shape}, and those before it "
+                f"{last.pixels.shape}; a stream has one size"
+            )
+
+    def _copy(self, video: EncodedVideo) -> Part:
+        part, (t, pts, is_key) = self._new_part(), video.frames
+        array = part.array("video", np.uint8, (_VIDEO_CHUNK_BYTES,))
+        with video.path.open("rb") as file:
+            while data := file.read(_VIDEO_CHUNK_BYTES):
+                array.append(np.frombuffer(data, np.uint8))
+        part.write("t", t)
+        part.write("packets", np.stack([pts, is_key], -1))
+        return part.seal(len(t), int(t[0]), int(t[-1]), kind="video")

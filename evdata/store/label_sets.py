@@ -1,0 +1,144 @@
+"""A recording's label sets: stored in their stream's own time, read on the recording's clock."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evdata.core.boxes import BOX, make_boxes
+from evdata.core.errors import FormatError, not_found
+from evdata.core.labels import Labels, merge_spans, spans_around
+from evdata.core.model import check_name
+from evdata.core.samples import Rows, Times
+from evdata.store.change import Change
+from evdata.store.parts import PartReader
+from evdata.store.records import LabelLayer
+
+if TYPE_CHECKING:
+    from evdata.store.recording import Recording
+
+UNNAMED_CLASS = "object"
+
+
+class LabelSets(Mapping[str, Labels]):
+    """Label sets by name, with people's edits laid over what was computed."""
+
+    def __init__(self, recording: "Recording") -> None:
+        self._recording = recording
+        self._layers: dict[str, Labels] = {}
+
+    def __getitem__(self, name: str) -> Labels:
+        record = self._recording.record
+        layers = [self._read(kind[name]) for kind in (record.labels, record.edits) if name in kind]
+        if not layers:
+            raise not_found("label set", name, self, self._recording.name)
+        labels = layers[0].overlaid(layers[1]) if len(layers) == 2 else layers[0]
+        return _retimed(labels, self._recording.clock(labels.stream).to_recording)
+
+    def __contains__(self, name: object) -> bool:
+        return name in list(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._recording.record.labels | self._recording.record.edits)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def stale(self, name: str, _visited: tuple[str, ...] = ()) -> list[str]:
+        """What has changed, directly or further back, since a set was computed."""
+        key = f"labels/{name}"
+        changed = self._recording.changed_inputs(key)
+        made = self._recording.record.provenance.get(key)
+        for section, _, source in (k.partition("/") for k in (made.inputs if made else ())):
+            if section == "labels" and source not in _visited:
+                changed += self.stale(source, (*_visited, name))
+        return changed
+
+    def store(self, name: str, labels: Labels) -> LabelLayer:
+        """Write labels that are on the recording's clock as a part."""
+        return self.store_own(name, _retimed(labels, lambda t: self._own_times(labels.stream, t)))
+
+    def store_own(self, name: str, own: Labels) -> LabelLayer:
+        """Write labels that are in their stream's own time as a part."""
+        recording = self._recording
+        for layers in (recording.record.labels, recording.record.edits):
+            if name in layers and layers[name].stream != own.stream:
+                raise FormatError(f"the label set {name!r} is on {layers[name].stream}; rename one")
+        part = recording.dataset.new_part(recording.name, f"labels.{check_name('label set', name)}")
+        part.write_columns(own.boxes)
+        part.write("times", own.times)
+        part.write("spans", own.spans)
+        first, last = own.times[[0, -1]].tolist() if len(own.times) else (0, 0)
+        sealed = part.seal(len(own.boxes), first, last, kind="boxes")
+        return LabelLayer(stream=own.stream, classes=own.classes, part=sealed)
+
+    def edit(
+        self,
+        name: str,
+        stream: str,
+        boxes: Rows | Mapping[str, ArrayLike],
+        classes: Sequence[str] | None,
+        times: ArrayLike | None,
+    ) -> Change:
+        """See `Recording.write_labels`."""
+        recording, current = self._recording, self.get(name)
+        fields = boxes if isinstance(boxes, Mapping) else _fields(boxes)
+        rows = make_boxes(**fields)
+        classes = classes or _default_classes(current, rows)
+        edits = Labels.of(stream, classes, rows, () if times is None else times)
+        if current is not None:
+            # The set's own rhythm says how much time one edited instant stands for.
+            grid = np.union1d(current.times, edits.times)
+            if times is None:
+                spans = merge_spans(np.concatenate([current.spans, edits.spans]))
+                edits = replace(edits, times=grid, spans=spans)
+            else:
+                edits = replace(edits, spans=spans_around(edits.times, current.times))
+        if times is not None and name in recording.record.edits:
+            earlier = self._read(recording.record.edits[name])
+            edits = _retimed(earlier, recording.clock(stream).to_recording).overlaid(edits)
+        return Change({recording.name: {f"edits/{name}": self.store(name, edits)}})
+
+    def _own_times(self, stream: str, t: Times) -> Times:
+        clock = self._recording.clock(stream)
+        own = clock.to_device(t)
+        if clock.drift_ppm and stream in self._recording.names("frames"):
+            # Drift can map two microseconds to one, so put frames' labels back on their frames.
+            frames = self._recording.frames(stream)
+            number = np.minimum(np.searchsorted(frames.times, t), len(frames) - 1)
+            own = np.where(frames.times[number] == t, frames.own_times[number], own)
+        return own
+
+    def _read(self, layer: LabelLayer) -> Labels:
+        if layer.content not in self._layers:
+            part = PartReader(self._recording.dataset.history.storage, layer.part)
+            self._layers[layer.content] = Labels(
+                layer.stream, layer.classes, part.columns(BOX), part["times"].rows(), part["spans"].rows()
+            )
+        return self._layers[layer.content]
+
+
+def class_names(count: int) -> list[str]:
+    """Names for classes that nobody named."""
+    return [UNNAMED_CLASS, *(f"{UNNAMED_CLASS}-{number}" for number in range(2, count + 1))]
+
+
+def _default_classes(current: Labels | None, boxes: Rows) -> Sequence[str]:
+    if current is not None:
+        return current.classes
+    return class_names(min(int(boxes["class_id"].max(initial=0)) + 1, 1000))
+
+
+def _fields(boxes: Rows) -> dict[str, ArrayLike]:
+    names = getattr(getattr(boxes, "dtype", None), "names", None)
+    if not names:
+        raise FormatError("boxes must have named fields; build them with evdata.make_boxes")
+    return {name: boxes[name] for name in names}
+
+
+def _retimed(labels: Labels, convert: Callable[[Times], Times]) -> Labels:
+    boxes = labels.boxes.copy()
+    boxes["t"] = convert(boxes["t"])
+    return replace(labels, boxes=boxes, times=convert(labels.times), spans=convert(labels.spans))

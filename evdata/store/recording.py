@@ -1,0 +1,185 @@
+"""One recording of a dataset: its streams, clocks, rig and labels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from evdata.core.clock import REFERENCE, UNSYNCED, Clock
+from evdata.core.errors import NotFoundError, NotReadyError, not_found
+from evdata.core.events import Events
+from evdata.core.lazy import load
+from evdata.core.model import digest
+from evdata.core.rig import Rig
+from evdata.core.samples import Image, Kind, Rows
+from evdata.store.label_sets import LabelSets
+from evdata.store.records import RecordingRecord
+
+if TYPE_CHECKING:
+    from evdata.store.dataset import Dataset
+    from evdata.store.event_stream import EventStream
+    from evdata.store.frame_stream import FrameStream
+
+_READERS: dict[Kind, str] = {
+    "events": "evdata.store.event_stream:EventStream",
+    "frames": "evdata.store.frame_stream:FrameStream",
+    "imu": "evdata.store.row_stream:RowStream",
+    "triggers": "evdata.store.row_stream:RowStream",
+}
+
+
+class Instant(NamedTuple):
+    events: Events | None
+    frame: Image | None
+    frame_t: int | None
+    labels: dict[str, Rows]
+    """The boxes of each label set that covers the instant, from its nearest labelled time."""
+
+
+class Recording(Mapping[str, Any]):
+    """Streams by name. All times are microseconds on the recording's clock."""
+
+    def __init__(self, dataset: "Dataset", name: str) -> None:
+        self.dataset, self.name = dataset, name
+        self.labels = LabelSets(self)
+        self._streams: dict[tuple[str, Clock], Any] = {}
+        self._record_of = dataset.root, dataset.record(name)
+
+    @property
+    def record(self) -> RecordingRecord:
+        if self._record_of[0] is not self.dataset.root:
+            self._record_of = self.dataset.root, self.dataset.record(self.name)
+        return self._record_of[1]
+
+    @property
+    def meta(self) -> dict[str, str]:
+        return dict(self.record.meta)
+
+    @property
+    def split(self) -> str | None:
+        """`train`, `val` or `test`; joined by `+` where the recording is split in time."""
+        return "+".join(block.split for block in self.record.split) or None
+
+    @property
+    def rig(self) -> Rig:
+        if rig := self.dataset.rig(self.record.rig):
+            return rig
+        raise NotReadyError(
+            f"the rig {self.record.rig!r} of {self.name} has no calibration; run `evdata rig import`"
+        )
+
+    def __getitem__(self, name: str) -> Any:
+        key = name, self.clock(name)
+        if key not in self._streams:
+            stream = self.record.streams[name]
+            reader = load(_READERS[stream.kind])
+            self._streams[key] = reader(self.dataset.history.storage, name, stream, key[1])
+        return self._streams[key]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.record.streams
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.record.streams)
+
+    def __len__(self) -> int:
+        return len(self.record.streams)
+
+    def __repr__(self) -> str:
+        return f"<Recording {self.name}: {', '.join(self)}>"
+
+    def names(self, kind: Kind) -> list[str]:
+        return [name for name, stream in self.record.streams.items() if stream.kind == kind]
+
+    def events(self, name: str | None = None) -> "EventStream":
+        """The named event stream, or the first."""
+        return self[self._one("events", name)]
+
+    def frames(self, name: str | None = None) -> "FrameStream":
+        """The named frame stream, or the first."""
+        return self[self._one("frames", name)]
+
+    def clock(self, stream: str) -> Clock:
+        """The map from a stream's own time to the recording's."""
+        streams = self.record.streams
+        if stream not in streams:
+            raise not_found("stream", stream, streams, self.name)
+        device = streams[stream].device
+        if device == streams[next(iter(self.names("events") or streams))].device:
+            return REFERENCE
+        return self.record.clocks.get(device, UNSYNCED)
+
+    def require_synced(self, *streams: str) -> None:
+        """Refuse to relate streams whose clocks have not been related."""
+        if len({self.record.streams[name].device for name in streams}) > 1:
+            for name in streams:
+                if not self.clock(name).is_synced:
+                    raise NotReadyError(f"{name} of {self.name} is not synced; run `evdata sync`")
+
+    def is_calibrated(self, *streams: str) -> bool:
+        """Whether the rig has these cameras, at the sizes that they were recorded in."""
+        rig, recorded = self.dataset.rig(self.record.rig), self.record.streams
+        return rig is not None and all(n in rig and rig[n].size == recorded[n].size for n in streams)
+
+    def share_pixels(self, first: str, second: str) -> bool:
+        a, b = self.record.streams[first], self.record.streams[second]
+        return (a.device, a.lens, a.size) == (b.device, b.lens, b.size)
+
+    def at(self, t: int, window_us: int = 33_333) -> Instant:
+        """The events in a window centred on `t`, with the frame and labels of that instant."""
+        events, frames = self.names("events")[:1], self.names("frames")[:1]
+        self.require_synced(*events, *frames)
+        t0 = t - window_us // 2
+        number = self.frames().nearest(t) if frames else None
+        return Instant(
+            self.events().window(t0, t0 + window_us) if events else None,
+            None if number is None else self.frames()[number],
+            None if number is None else int(self.frames().times[number]),
+            {name: found.nearest(t) for name, found in self.labels.items() if found.covers(t)},
+        )
+
+    def write_labels(
+        self,
+        stream: str,
+        boxes: Rows | Mapping[str, ArrayLike],
+        classes: Sequence[str] | None = None,
+        times: ArrayLike | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Commit boxes as a person's edit, which outlives any later auto-labelling.
+
+        They replace the whole set. With `times`, they replace only those instants, and an instant
+        without a box is confirmed empty. `classes` names the class ids, if not the set's own.
+        """
+        with self.dataset.drafting():
+            change = self.labels.edit(name or stream, stream, boxes, classes, times)
+            self.dataset.commit(change, f"write labels: {self.name}")
+
+    def fingerprint(self, key: str) -> str:
+        """A digest of what an entry means, whatever its parts are called."""
+        record, (section, _, name) = self.record, key.partition("/")
+        if key == "rig":
+            rig = self.dataset.rig(record.rig)
+            return digest(rig and [rig.cameras, rig.camera_from_rig])
+        if key == "streams":
+            return digest({name: stream.content for name, stream in record.streams.items()})
+        if section == "labels":
+            layers = record.labels.get(name), record.edits.get(name)
+            return digest([layer and layer.content for layer in layers])
+        if section == "clocks" and (clock := record.clocks.get(name)):
+            return digest([clock.offset_us, clock.drift_ppm, clock.anchor_us])
+        entry = record.entry(key)
+        return getattr(entry, "content", None) or digest(entry)
+
+    def changed_inputs(self, key: str) -> list[str]:
+        """The inputs of a derived entry that have changed since it was made."""
+        made = self.record.provenance.get(key)
+        return [k for k, then in made.inputs.items() if self.fingerprint(k) != then] if made else []
+
+    def _one(self, kind: Kind, name: str | None) -> str:
+        names = self.names(kind)
+        if not names:
+            raise NotFoundError(f"{self.name} has no {kind}; add them with `evdata ingest`")
+        if name is not None and name not in names:
+            raise not_found(f"stream of {kind} named", name, names, self.name)
+        return name or names[0]

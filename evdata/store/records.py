@@ -1,0 +1,155 @@
+"""The JSON records that describe a dataset. They are the storage format: see docs/storage.md."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import StringConstraints
+
+from evdata.core.clock import Clock
+from evdata.core.model import Model, Size, digest
+from evdata.core.samples import Kind
+
+FORMAT_VERSION = 1
+
+SplitName = Literal["train", "val", "test"]
+Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
+RelativePath = Annotated[str, StringConstraints(pattern=r"^[^./\\][^/\\]*(/[^./\\][^/\\]*)*$")]
+
+
+class Part(Model):
+    path: RelativePath
+    digest: Digest
+    """Of the content: equal data has equal digests wherever it is stored."""
+    files: dict[RelativePath, str]
+    """The SHA-256 of each file."""
+    attributes: dict[str, Any]
+    count: int
+    t_first: int
+    t_last: int
+    bytes: int
+
+
+class SourceFile(Model):
+    """The file that a stream came from. Only its name is kept, never its folder."""
+
+    file: str
+    format: str
+    fingerprint: str
+    cut_short: str | None = None
+    rejected: int = 0
+    skipped: dict[str, int] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        """What of the file is not in the stream."""
+        notes = [f"partial: {self.cut_short}"] if self.cut_short else []
+        if self.rejected:
+            notes.append(f"{self.rejected:,} events rejected")
+        return notes + [f"skipped {what} ({count:,})" for what, count in self.skipped.items()]
+
+
+class Stream(Model):
+    kind: Kind
+    device: str
+    """Streams of one device share a clock."""
+    lens: str = ""
+    """Streams of one device with the same lens and size share their pixel grid."""
+    size: Size | None = None
+    parts: tuple[Part, ...]
+    source: SourceFile | None = None
+
+    @property
+    def count(self) -> int:
+        return sum(part.count for part in self.parts)
+
+    @property
+    def content(self) -> str:
+        return digest([self.size, [part.digest for part in self.parts]])
+
+
+class LabelLayer(Model):
+    stream: str
+    classes: tuple[str, ...]
+    part: Part
+
+    @property
+    def content(self) -> str:
+        return digest([self.stream, self.classes, self.part.digest])
+
+
+class SyncCurve(Model):
+    """The evidence for a sync, or for a check of a shared clock."""
+
+    offset_us: int
+    uncertainty_us: float
+    zncc: float
+    coarse: tuple[tuple[int, float], ...]
+    """ZNCC of overall activity, by offset."""
+    fine: tuple[tuple[int, float], ...]
+    """ZNCC of pixels, by offset."""
+
+
+class Block(Model):
+    """A stretch of a recording in one split. `None` is the recording's start or end."""
+
+    split: SplitName
+    t0: int | None = None
+    t1: int | None = None
+
+
+class Provenance(Model):
+    """How an entry was made."""
+
+    stage: str
+    options: dict[str, Any]
+    inputs: dict[str, str]
+    """The fingerprint that each entry had when it was read."""
+    outputs: tuple[str, ...]
+    summary: str
+    facts: dict[str, Any]
+
+
+class RecordingRecord(Model):
+    """A recording is a set of entries with keys such as `streams/events` and `split`."""
+
+    rig: str = "default"
+    split: tuple[Block, ...] = ()
+    meta: dict[str, str] = {}
+    streams: dict[str, Stream] = {}
+    clocks: dict[str, Clock] = {}
+    """By device."""
+    true_clocks: dict[str, Clock] = {}
+    """A simulator's truth, which no stage reads."""
+    syncs: dict[str, SyncCurve] = {}
+    labels: dict[str, LabelLayer] = {}
+    edits: dict[str, LabelLayer] = {}
+    """What people wrote, laid over the label set of the same name."""
+    provenance: dict[str, Provenance] = {}
+    """By the key of the entry that was made."""
+
+    def entry(self, key: str) -> Any:
+        section, _, name = key.partition("/")
+        return getattr(self, section).get(name) if name else getattr(self, section)
+
+    def with_entry(self, key: str, value: Any) -> Self:
+        """`None` removes an entry."""
+        section, _, name = key.partition("/")
+        if name:
+            merged = {**getattr(self, section), name: value}
+            value = {name: entry for name, entry in merged.items() if entry is not None}
+        return self.model_copy(update={section: value})
+
+
+class Root(Model):
+    """One version of a dataset."""
+
+    format: int = FORMAT_VERSION
+    version: int = 0
+    time: str = ""
+    message: str = ""
+    buckets: dict[str, Digest] = {}
+    """Each bucket maps the names of some recordings to their records."""
+    rigs: dict[str, Digest] = {}
+
+    @property
+    def content(self) -> str:
+        return digest([self.buckets, self.rigs])

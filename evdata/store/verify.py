@@ -1,0 +1,42 @@
+"""Checks stored files against the checksums in their records."""
+
+import hashlib
+
+from evdata.core import progress
+from evdata.core.errors import CorruptError
+from evdata.store.change import Outcome
+from evdata.store.dataset import Dataset
+from evdata.store.stages import Verify
+from evdata.store.storage import Storage
+
+_READ_BYTES = 1 << 24
+
+
+def verify(dataset: Dataset, options: Verify) -> Outcome:
+    files = {}
+    for recording in dataset.values():
+        record = recording.record
+        parts = [part for stream in record.streams.values() for part in stream.parts]
+        parts += [layer.part for layer in (*record.labels.values(), *record.edits.values())]
+        files |= {f"{p.path}/{name}": sha256 for p in parts for name, sha256 in p.files.items()}
+    for name in dataset.root.rigs:
+        dataset.rig(name)
+    problems = [
+        f"{key} {problem}"
+        for key, sha256 in progress.track(files.items(), "verify")
+        if (problem := _problem(dataset.history.storage, key, sha256))
+    ]
+    if problems:
+        raise CorruptError(f"in {dataset.location}, {'; '.join(problems)}; restore from a copy")
+    return Outcome(f"all {len(files):,} files of version {dataset.version} are intact", {"files": len(files)})
+
+
+def _problem(storage: Storage, key: str, sha256: str) -> str | None:
+    state, position = hashlib.sha256(), 0
+    try:
+        while position % _READ_BYTES == 0 and (data := storage.read(key, position, position + _READ_BYTES)):
+            state.update(data)
+            position += len(data)
+    except FileNotFoundError:
+        return "is missing"
+    return None if state.hexdigest() == sha256 else "is damaged"

@@ -1,0 +1,1 @@
+"""Splits, and the models trained on them."""

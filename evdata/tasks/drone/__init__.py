@@ -1,0 +1,1 @@
+"""Object detection on event histograms with a two-channel YOLO."""
