@@ -1,6 +1,7 @@
 """Every stage as a function: `evdata label detect DATASET` is `label_detect(dataset)`.
 
-Arguments and keywords are those of the command, with underscores for hyphens. Each returns a
+Arguments and keywords are those of the command, with underscores for hyphens (and `source` for
+`--from`). Each returns a
 `Result`, or raises an `EvdataError`.
 """
 
@@ -29,16 +30,21 @@ def __dir__() -> list[str]:
 
 def _as_function(name: str, stage: Stage) -> Callable[..., Result]:
     def function(*arguments: Any, **keywords: Any) -> Result:
-        values = signature.bind(*arguments, **keywords).arguments
+        values = signature.bind(
+            *arguments, **{aliases.get(k, k): v for k, v in keywords.items()}
+        ).arguments
         if isinstance(dataset := values.get("dataset"), Dataset):
             values["dataset"] = dataset.location + (f"@{dataset.pin}" if dataset.pin else "")
         return run_stage(stage, stage.options.parse(values)).checked()
 
+    aliases = {field.alias: key for key, field in stage.fields.items() if field.alias}
     signature = inspect.Signature(
         [
             inspect.Parameter(
                 key,
-                inspect.Parameter.POSITIONAL_OR_KEYWORD if key in stage.arguments else inspect.Parameter.KEYWORD_ONLY,
+                inspect.Parameter.POSITIONAL_OR_KEYWORD
+                if key in stage.arguments
+                else inspect.Parameter.KEYWORD_ONLY,
                 default=inspect.Parameter.empty if field.is_required() else field.default,
             )
             for key, field in stage.fields.items()

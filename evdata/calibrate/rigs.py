@@ -16,7 +16,9 @@ def import_rig(dataset: Dataset, options: RigImport) -> Outcome:
     _check(chain, streams, sizes)
     rig = Rig(
         cameras={stream: chain[camera] for camera, stream in streams.items()},
-        camera_from_rig={stream: chain.camera_from_rig[camera] for camera, stream in streams.items()},
+        camera_from_rig={
+            stream: chain.camera_from_rig[camera] for camera, stream in streams.items()
+        },
     ).replacing(dataset.rig(options.rig))
     cameras = ", ".join(f"{camera} is {stream}" for camera, stream in streams.items())
     facts = {"rig": options.rig, "revision": rig.revision, "cameras": streams}
@@ -27,7 +29,9 @@ def import_rig(dataset: Dataset, options: RigImport) -> Outcome:
 def assign(dataset: Dataset, options: RigAssign) -> Outcome:
     names = [recording.name for recording in dataset.select(options.recording, options.where)]
     change = Change({name: {"rig": options.rig} for name in names})
-    return Outcome(f"{len(names)} recordings use the rig {options.rig}", {"recordings": names}, change)
+    return Outcome(
+        f"{len(names)} recordings use the rig {options.rig}", {"recordings": names}, change
+    )
 
 
 def _camera_streams(dataset: Dataset, rig: str) -> dict[str, set[Size]]:
@@ -63,7 +67,9 @@ def _check(chain: Rig, streams: dict[str, str], sizes: dict[str, set[Size]]) -> 
         if sizes and stream not in sizes:
             raise not_found("camera stream", stream, sizes, "the rig's recordings")
         if sizes and chain[camera].size not in sizes[stream]:
-            calibrated, recorded = ("{}x{}".format(*s) for s in (chain[camera].size, min(sizes[stream])))
+            calibrated, recorded = (
+                "{}x{}".format(*s) for s in (chain[camera].size, min(sizes[stream]))
+            )
             raise FormatError(
                 f"{camera} was calibrated at {calibrated}, but {stream} is {recorded}; check which "
                 "camera is which stream"

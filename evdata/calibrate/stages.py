@@ -1,4 +1,12 @@
-from evdata.core.stage import DatasetOptions, LocalPath, Pairs, RecordingOptions, RigName, Scope, Stage
+from evdata.core.stage import (
+    DatasetOptions,
+    LocalPath,
+    Pairs,
+    RecordingOptions,
+    RigName,
+    Scope,
+    Stage,
+)
 
 
 class RigImport(DatasetOptions):
@@ -29,6 +37,10 @@ STAGES = (
         creates=True,
     ),
     Stage(
-        "rig assign", RigAssign, "evdata.calibrate.rigs:assign", Scope.DATASET, ("dataset", "recording")
+        "rig assign",
+        RigAssign,
+        "evdata.calibrate.rigs:assign",
+        Scope.DATASET,
+        ("dataset", "recording"),
     ),
 )

@@ -34,8 +34,12 @@ def add_stage(root: click.Group, stage: Stage) -> None:
         assert isinstance(inner, Group)
         group = inner
     parameters = [_parameter(stage, key, field) for key, field in stage.fields.items()]
-    parameters.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."))
-    arguments = "".join(f"\n\n{key.upper()}: {stage.fields[key].description}" for key in stage.arguments)
+    parameters.append(
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document.")
+    )
+    arguments = "".join(
+        f"\n\n{key.upper()}: {stage.fields[key].description}" for key in stage.arguments
+    )
     group.add_command(
         click.Command(
             name,
@@ -57,7 +61,9 @@ def _parameter(stage: Stage, key: str, field: FieldInfo) -> click.Parameter:
         return click.Argument([key], required=field.is_required(), nargs=-1 if many else 1)
     if field.annotation is bool:
         given = not field.default
-        return click.Option([flag(key, field), key], flag_value=given, default=field.default, help=field.description)
+        return click.Option(
+            [flag(key, field), key], flag_value=given, default=field.default, help=field.description
+        )
     shown = not (many or field.is_required() or field.default is None)
     return click.Option(
         [flag(key, field), key],
@@ -72,7 +78,9 @@ def _run(stage: Stage, values: dict[str, Any], as_json: bool) -> int:
     from evdata.cli.progress import terminal_progress
     from evdata.recipe.runner import run_stage
 
-    options = stage.options.parse({key: value for key, value in values.items() if value not in (None, ())})
+    options = stage.options.parse(
+        {key: value for key, value in values.items() if value not in (None, ())}
+    )
     # Whatever a library prints must not mix with the result.
     with redirect_stdout(sys.stderr), terminal_progress():
         result = run_stage(stage, options)

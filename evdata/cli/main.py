@@ -34,7 +34,9 @@ def main() -> NoReturn:
         sys.exit(error.exit_code)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "evdata"
-        _fail(f"{' '.join(error.format_message().split())} See `{command} --help`.", error.exit_code)
+        _fail(
+            f"{' '.join(error.format_message().split())} See `{command} --help`.", error.exit_code
+        )
     except click.Abort:
         _fail("interrupted; what was finished is stored, so run it again to go on", _INTERRUPTED)
     except (EvdataError, OSError) as error:

@@ -32,7 +32,12 @@ class _Bars(Listener):
         from rich import console, progress
 
         title = progress.TextColumn("{task.description}", markup=False)
-        columns = title, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
+        columns = (
+            title,
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+        )
         self._bars = stack.enter_context(
             progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
         )
@@ -52,5 +57,7 @@ class _Bars(Listener):
 @contextmanager
 def terminal_progress() -> Iterator[None]:
     with ExitStack() as stack:
-        stack.callback(listener.reset, listener.set(_Bars(stack) if sys.stderr.isatty() else _Log()))
+        stack.callback(
+            listener.reset, listener.set(_Bars(stack) if sys.stderr.isatty() else _Log())
+        )
         yield

@@ -64,7 +64,9 @@ class Camera(Model):
         """Past this radius the polynomial turns back, and would put far points in the image."""
         slope = [(2 * power + 1) * k for power, k in enumerate(self._radial)]
         squares = np.roots(slope[::-1])
-        return float(np.sqrt(squares.real[np.isreal(squares) & (squares.real > 0)].min(initial=np.inf)))
+        return float(
+            np.sqrt(squares.real[np.isreal(squares) & (squares.real > 0)].min(initial=np.inf))
+        )
 
     def _distort(self, ideal: Floats) -> Floats:
         x, y = ideal[..., 0], ideal[..., 1]

@@ -26,9 +26,7 @@ MAX_PACKET_BYTES = 1 << 28
 
 _MAGIC_BYTES = 14
 _STANDARD_GRAVITY = 9.80665
-_EVENT = np.dtype(
-    {"names": list("txyp"), "formats": ["<i8", "<u2", "<u2", "u1"], "itemsize": 16}
-)
+_EVENT = np.dtype({"names": list("txyp"), "formats": ["<i8", "<u2", "<u2", "u1"], "itemsize": 16})
 _STREAMS: dict[str, tuple[str, Kind]] = {
     "EVTS": ("events", "events"),
     "FRME": ("rgb", "frames"),
@@ -87,9 +85,13 @@ def _describe(description: ElementTree.Element) -> tuple[Source, dict[int, str]]
         int(node.attrib["name"]): {a.attrib["key"]: a.text or "" for a in node.iter("attr")}
         for node in description.iterfind("./node[@name='outInfo']/node")
     }
-    known = {key: outputs[key] for key in sorted(outputs) if outputs[key]["typeIdentifier"] in _STREAMS}
+    known = {
+        key: outputs[key] for key in sorted(outputs) if outputs[key]["typeIdentifier"] in _STREAMS
+    }
     of_type = Counter(output["typeIdentifier"] for output in known.values())
-    cameras = [re.sub(r"\W+", "-", out.get("source", "")).strip("-").lower() for out in known.values()]
+    cameras = [
+        re.sub(r"\W+", "-", out.get("source", "")).strip("-").lower() for out in known.values()
+    ]
     maker = re.match("[a-z]+", cameras[0]) if cameras else None
     source, names = Source("AEDAT4", maker[0] if maker else "dv", {}), {}
     for (key, output), camera in zip(known.items(), cameras, strict=True):

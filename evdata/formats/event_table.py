@@ -21,7 +21,12 @@ _HEADERS = {
     "y": r"(y|row)([ _].*)?",
     "p": r"(p|pol|polarity|on)([ _].*)?",
 }
-_UNITS = {"s": "s|sec.*", "ms": "ms|msec|milli.*", "us": "[uµμ]s|usec|micro.*", "ns": "ns|nsec|nano.*"}
+_UNITS = {
+    "s": "s|sec.*",
+    "ms": "ms|msec|milli.*",
+    "us": "[uµμ]s|usec|micro.*",
+    "ns": "ns|nsec|nano.*",
+}
 _SLOWEST_EVENTS_PER_S = 1000
 _OFF_ANY_SENSOR = 0xFFFF
 
@@ -64,7 +69,9 @@ def _named_columns(table: NumberTable) -> tuple[list[int], str | None] | None:
     if len(found) < len(_HEADERS):
         return None
     suffix = found["t"][1]["unit"] or ""
-    unit = next((unit for unit, spellings in _UNITS.items() if re.fullmatch(spellings, suffix)), None)
+    unit = next(
+        (unit for unit, spellings in _UNITS.items() if re.fullmatch(spellings, suffix)), None
+    )
     return [position for position, _ in found.values()], unit
 
 

@@ -70,7 +70,9 @@ def _decode(
     groups = np.zeros(_BATCH_EVENTS + MAX_EVENTS_PER_WORD, np.int64)
     while used < len(words) and pulses < len(triggers) and count + MAX_EVENTS_PER_WORD < len(t):
         room = min(_BATCH_EVENTS, len(t) - count - MAX_EVENTS_PER_WORD)
-        taken, found, fired = _scan(words[used:], states, t[count:], groups, room, triggers[pulses:])
+        taken, found, fired = _scan(
+            words[used:], states, t[count:], groups, room, triggers[pulses:]
+        )
         _expand(groups, found, t[count:], x[count:], y[count:], p[count:])
         used, count, pulses = used + taken, count + found, pulses + fired
     return used, count, pulses

@@ -17,14 +17,21 @@ from evdata.formats.yaml_file import read_yaml
 
 MAX_BASELINE_M = 20.0
 
-_MODELS = {"radtan": "radtan", "none": "radtan", "equidistant": "equidistant", "equi": "equidistant"}
+_MODELS = {
+    "radtan": "radtan",
+    "none": "radtan",
+    "equidistant": "equidistant",
+    "equi": "equidistant",
+}
 _ROTATION_TOLERANCE = 1e-2
 
 
 def read_camchain(path: Path) -> Rig:
     """The rig, with its cameras named cam0, cam1 and so on."""
     entries = {str(key).lower(): entry for key, entry in read_yaml(path).items()}
-    names = sorted((key for key in entries if re.fullmatch(r"cam\d+", key)), key=lambda k: int(k[3:]))
+    names = sorted(
+        (key for key in entries if re.fullmatch(r"cam\d+", key)), key=lambda k: int(k[3:])
+    )
     if not names:
         raise FormatError(f"{path} is not a Kalibr camchain: it has no cam0")
     cameras: dict[str, Camera] = {}
@@ -65,9 +72,13 @@ def _camera(entry: Any) -> Camera:
         raise ValueError("expected keys such as intrinsics and resolution")
     lens, distortion = (str(entry[key]).lower() for key in ("camera_model", "distortion_model"))
     if lens != "pinhole" or distortion not in _MODELS:
-        raise ValueError(f"it is {lens} with {distortion}; evdata reads pinhole with radtan or equidistant")
+        raise ValueError(
+            f"it is {lens} with {distortion}; evdata reads pinhole with radtan or equidistant"
+        )
     fx, fy, cx, cy = _numbers(entry, "intrinsics", (4,))
-    coefficients = np.zeros(4) if distortion == "none" else _numbers(entry, "distortion_coeffs", (4,))
+    coefficients = (
+        np.zeros(4) if distortion == "none" else _numbers(entry, "distortion_coeffs", (4,))
+    )
     return Camera.model_validate(
         {
             "model": _MODELS[distortion],
@@ -99,7 +110,9 @@ def _transform(entry: dict[str, Any], key: str) -> Floats:
     transform = _numbers(entry, key, (4, 4))
     rotation = transform[:3, :3]
     is_rotation = np.allclose(rotation @ rotation.T, np.eye(3), atol=_ROTATION_TOLERANCE)
-    if not (is_rotation and np.linalg.det(rotation) > 0 and np.allclose(transform[3], [0, 0, 0, 1])):
+    if not (
+        is_rotation and np.linalg.det(rotation) > 0 and np.allclose(transform[3], [0, 0, 0, 1])
+    ):
         raise ValueError(f"{key} is not a rotation with a translation")
     return transform
 

@@ -32,7 +32,9 @@ def read_events(path: str | Path, stream: str | None = None, **hints: Any) -> Ev
     if stream not in names:
         raise not_found("event stream", stream, names, str(path))
     blocks = [
-        payload for name, payload in source.packets if name == stream and isinstance(payload, Events)
+        payload
+        for name, payload in source.packets
+        if name == stream and isinstance(payload, Events)
     ]
     if not blocks:
         raise FormatError(f"{path} holds no events")

@@ -17,7 +17,9 @@ from evdata.formats.number_table import NumberTable
 from evdata.formats.registry import existing
 from evdata.formats.source import Packet, Source, StreamInfo
 
-_LISTED_IMAGE = re.compile(r'"?(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"?[\s,;|]+"?(.*?\.\w+)"?[\s,;]*')
+_LISTED_IMAGE = re.compile(
+    r'"?(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"?[\s,;|]+"?(.*?\.\w+)"?[\s,;]*'
+)
 _NOT_READ = ("calib.txt", "groundtruth.txt", "depthmaps.txt")
 
 
@@ -57,7 +59,9 @@ def _list_images(listing: Path, decimals: int) -> list[tuple[int, Path]]:
             t = Decimal(match[1].replace(",", ".")).scaleb(decimals).to_integral(ROUND_HALF_UP)
             images.append((int(t), listing.parent / match[2].replace("\\", "/")))
         elif re.match(r"\s*-?\d", line) or (images and re.match(r"\s*\w", line)):
-            raise FormatError(f"{listing} line {number} is {line[:80]!r}; expected a time and a file")
+            raise FormatError(
+                f"{listing} line {number} is {line[:80]!r}; expected a time and a file"
+            )
     return sorted(images)
 
 

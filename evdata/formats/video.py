@@ -114,7 +114,11 @@ class VideoReader:
             for packet in packets:
                 if packet.pts == self._index.pts[key]:
                     return container, chain([packet], packets)
-                if packet.pts is not None and packet.pts > self._index.pts[key] and packet.is_keyframe:
+                if (
+                    packet.pts is not None
+                    and packet.pts > self._index.pts[key]
+                    and packet.is_keyframe
+                ):
                     break
         container = self._reopen()
         return container, container.demux(video=0)
@@ -125,7 +129,9 @@ class VideoReader:
         return self._container
 
 
-def write_video(path: Path, frames: Iterable[Image], rate_hz: Fraction | int, crf: int = 20) -> None:
+def write_video(
+    path: Path, frames: Iterable[Image], rate_hz: Fraction | int, crf: int = 20
+) -> None:
     """Write RGB frames of even size as H.264."""
     with av.open(str(path), "w") as container:
         # One thread makes the bytes the same on every machine and run.

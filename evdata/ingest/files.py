@@ -25,7 +25,9 @@ def ingest(recording: Recording, options: Ingest) -> Outcome:
     return Outcome(summarise(streams) or "metadata set", facts, Change({recording.name: entries}))
 
 
-def store_files(recording: Recording, files: Sequence[NamedFile], hints: Hints) -> dict[str, Stream]:
+def store_files(
+    recording: Recording, files: Sequence[NamedFile], hints: Hints
+) -> dict[str, Stream]:
     """Write the parts of the files that the recording does not hold yet."""
     sources = [open_source(file.path, hints) for file in files]
     streams: dict[str, Stream] = {}
@@ -85,7 +87,9 @@ def _is_stored(recording: Recording, file: NamedFile, content: str, names: list[
 
 def _stream_names(files: Sequence[NamedFile], sources: Sequence[Source]) -> list[dict[str, str]]:
     """For each file, the stored name of each of its streams."""
-    wanted = [_wanted_names(file.stream, source) for file, source in zip(files, sources, strict=True)]
+    wanted = [
+        _wanted_names(file.stream, source) for file, source in zip(files, sources, strict=True)
+    ]
     uses = Counter(name for names in wanted for name in names.values())
     for file, source, names in zip(files, sources, wanted, strict=True):
         for own, name in names.items():

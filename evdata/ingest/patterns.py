@@ -63,10 +63,15 @@ def plan(options: PatternOptions) -> Plan:
                 )
             jobs[name] = options.for_files(paths, dict(key))
     orphans = [
-        str(path) for files in found for key, path in files.items() if any(key not in f for f in found)
+        str(path)
+        for files in found
+        for key, path in files.items()
+        if any(key not in f for f in found)
     ]
     if not jobs:
-        raise NotFoundError(f"no file has a partner with the same fields; the first is {orphans[0]}")
+        raise NotFoundError(
+            f"no file has a partner with the same fields; the first is {orphans[0]}"
+        )
     previews = {name: ", ".join(map(str, job.paths)) for name, job in jobs.items()}
     return Plan(jobs, orphans, previews if options.dry_run else None)
 
@@ -103,7 +108,9 @@ def _compile(part: str, known: Fields) -> re.Pattern[str]:
     for piece in _TOKEN.split(part):
         field = piece[1:-1] if _FIELD.fullmatch(piece) else None
         if _WILDCARD.fullmatch(piece):
-            pieces.append(".*" if piece == "*" else fnmatch.translate(piece)[:-2])  # less its anchor
+            pieces.append(
+                ".*" if piece == "*" else fnmatch.translate(piece)[:-2]
+            )  # less its anchor
         elif field is None:
             pieces.append(f"(?i:{re.escape(piece)})")  # cameras write .MP4 as readily as .mp4
         elif not field.isidentifier():

@@ -20,7 +20,9 @@ class NamedFile(Model):
 
 def _as_named_files(value: Any) -> Any:
     items = [value] if isinstance(value, str | Path) else value
-    return [_as_named_file(str(item)) for item in items] if isinstance(items, list | tuple) else items
+    return (
+        [_as_named_file(str(item)) for item in items] if isinstance(items, list | tuple) else items
+    )
 
 
 def _as_named_file(text: str) -> NamedFile:

@@ -17,17 +17,21 @@ from evdata.store.recording import Recording
 def info(options: Info) -> Outcome:
     if "://" in options.path or is_dataset(options.path):
         return _describe_dataset(open_dataset(options.path))
-    return _describe_file(load("evdata.formats.reading:open_source")(Path(options.path).expanduser(), options))
+    return _describe_file(
+        load("evdata.formats.reading:open_source")(Path(options.path).expanduser(), options)
+    )
 
 
 def describe_recording(recording: Recording) -> dict[str, Any]:
     record, streams = recording.record, {}
     for name, stream in record.streams.items():
         clock = recording.clock(name)
-        first, last = clock.to_recording([stream.parts[0].t_first, stream.parts[-1].t_last]).tolist()
+        first, last = clock.to_recording(
+            [stream.parts[0].t_first, stream.parts[-1].t_last]
+        ).tolist()
         streams[name] = {
-            **{"kind": stream.kind, "size": stream.size, "count": stream.count},
-            **{"t_first": first, "t_last": last, "bytes": sum(part.bytes for part in stream.parts)},
+            "kind": stream.kind, "size": stream.size, "count": stream.count,
+            "t_first": first, "t_last": last, "bytes": sum(part.bytes for part in stream.parts),
             "clock": clock.model_dump(),
             "partial": bool(stream.source and stream.source.cut_short),
             "notes": stream.source.notes if stream.source else [],
@@ -43,7 +47,13 @@ def describe_recording(recording: Recording) -> dict[str, Any]:
             "edited": edited,
             "stale": recording.labels.stale(name),
         }
-    return {"split": recording.split, "rig": record.rig, "meta": record.meta, "streams": streams, "labels": labels}
+    return {
+        "split": recording.split,
+        "rig": record.rig,
+        "meta": record.meta,
+        "streams": streams,
+        "labels": labels,
+    }
 
 
 def _describe_dataset(dataset: Dataset) -> Outcome:
@@ -51,16 +61,32 @@ def _describe_dataset(dataset: Dataset) -> Outcome:
     rigs = {name: rig.model_dump() for name in dataset.root.rigs if (rig := dataset.rig(name))}
     tags = "".join(f" @{tag}" for tag in dataset.tags)
     lines = [f"{dataset.location}: version {dataset.version}{tags}, {len(recordings)} recordings"]
-    lines += [f"rig {name}, revision {rig['revision']}: {', '.join(rig['cameras'])}" for name, rig in rigs.items()]
+    lines += [
+        f"rig {name}, revision {rig['revision']}: {', '.join(rig['cameras'])}"
+        for name, rig in rigs.items()
+    ]
     for name, facts in recordings.items():
         meta = [f"{key}={value}" for key, value in facts["meta"].items()]
-        lines.append("  ".join([name, f"split={facts['split'] or 'none'}", f"rig={facts['rig']}", *meta]))
+        lines.append(
+            "  ".join([name, f"split={facts['split'] or 'none'}", f"rig={facts['rig']}", *meta])
+        )
         for stream, about in facts["streams"].items():
-            lines.append("  ".join([_stream_line(stream, about), *_clock_words(about["clock"]), *about["notes"]]))
+            lines.append(
+                "  ".join(
+                    [_stream_line(stream, about), *_clock_words(about["clock"]), *about["notes"]]
+                )
+            )
         for label_set, about in facts["labels"].items():
             stale = f"  STALE: {', '.join(about['stale'])} changed" if about["stale"] else ""
-            lines.append(f"  labels {label_set}: {about['boxes']:,} boxes on {about['stream']}{stale}")
-    facts = {"version": dataset.version, "tags": dataset.history.tags(), "rigs": rigs, "recordings": recordings}
+            lines.append(
+                f"  labels {label_set}: {about['boxes']:,} boxes on {about['stream']}{stale}"
+            )
+    facts = {
+        "version": dataset.version,
+        "tags": dataset.history.tags(),
+        "rigs": rigs,
+        "recordings": recordings,
+    }
     return Outcome("\n".join(lines), facts)
 
 
@@ -77,7 +103,10 @@ def _describe_file(source: Source) -> Outcome:
     }
     lines = [source.format + (f", partial: {source.cut_short}" if source.cut_short else "")]
     for name, about in streams.items():
-        lines.append(_stream_line(name, about) + (f"  {about['rejected']:,} rejected" if about["rejected"] else ""))
+        lines.append(
+            _stream_line(name, about)
+            + (f"  {about['rejected']:,} rejected" if about["rejected"] else "")
+        )
     facts = {"format": source.format, "partial": source.cut_short is not None, "streams": streams}
     return Outcome("\n".join(lines), facts | {"skipped": source.skipped})
 

@@ -25,6 +25,8 @@ class Report(RecordingOptions):
 
 
 STAGES = (
-    Stage("report", Report, "evdata.quality.report:report", Scope.DATASET, ("dataset", "recording")),
+    Stage(
+        "report", Report, "evdata.quality.report:report", Scope.DATASET, ("dataset", "recording")
+    ),
     Stage("info", Info, "evdata.quality.info:info", Scope.NONE, ("path",)),
 )

@@ -14,7 +14,10 @@ from evdata.formats.yaml_file import read_yaml
 from evdata.recipe.catalog import STAGES
 
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
-CONDITIONS = {"when": "Run only if this parameter is set.", "unless": "Skip if this parameter is set."}
+CONDITIONS = {
+    "when": "Run only if this parameter is set.",
+    "unless": "Skip if this parameter is set.",
+}
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the recipes inside the package, and a checkout beside it.
@@ -97,7 +100,9 @@ def _step(entry: dict[str, Any], params: dict[str, Any], dataset: str | None) ->
         if key not in keys:
             raise FormatError(f"{stage.name} has no option {key!r}; {suggest(str(key), keys)}")
     values = _fill(written, params)
-    if any(_is_set(entry[word], params) != (word == "when") for word in CONDITIONS if word in entry):
+    if any(
+        _is_set(entry[word], params) != (word == "when") for word in CONDITIONS if word in entry
+    ):
         return None
     if dataset is not None and (target := stage.arguments[0]) in ("dataset", "path"):
         values.setdefault(target, dataset)

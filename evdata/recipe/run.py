@@ -38,7 +38,9 @@ def run_recipe(options: Run) -> Result:
             return Result("failed", "", {"steps": reports}, error=errors[-1])
     done = sum(report["status"] == "done" for report in reports)
     summary = f"{done} steps run, {len(steps) - done} unchanged"
-    return Result("done" if done else "unchanged", summary, {"steps": reports}, error=next(iter(errors), None))
+    return Result(
+        "done" if done else "unchanged", summary, {"steps": reports}, error=next(iter(errors), None)
+    )
 
 
 def _run_step(step: Step) -> Result:

@@ -73,7 +73,9 @@ def _line(result: Result) -> str:
 
 def _run_job(stage: Stage, dataset: Dataset, name: str, options: Options) -> Result:
     try:
-        recording = Recording(dataset, check_name("recording", name)) if stage.creates else dataset[name]
+        recording = (
+            Recording(dataset, check_name("recording", name)) if stage.creates else dataset[name]
+        )
         identity = provenance.identity(options)
         if made := provenance.already_made(recording, stage.name, identity):
             return Result("unchanged", made.summary, made.facts)

@@ -19,7 +19,9 @@ def schemas() -> dict[str, dict[str, Any]]:
 
 
 def _recipe() -> dict[str, Any]:
-    conditions = {word: {"type": "string", "description": text} for word, text in CONDITIONS.items()}
+    conditions = {
+        word: {"type": "string", "description": text} for word, text in CONDITIONS.items()
+    }
     step = {
         "type": "object",
         "properties": {name: _step_options(stage) for name, stage in STAGES.items()} | conditions,
@@ -38,7 +40,10 @@ def _step_options(stage: Stage) -> dict[str, Any]:
         "description": stage.description,
         "type": ["object", "null"],
         "properties": {
-            key: {"description": option.pop("description"), "anyOf": [option, {"$ref": "#/$defs/parameter"}]}
+            key: {
+                "description": option.pop("description"),
+                "anyOf": [option, {"$ref": "#/$defs/parameter"}],
+            }
             for key, option in properties.items()
         },
         "additionalProperties": False,

@@ -1,4 +1,4 @@
-"""Frames on the scale that an event sensor sees."""
+"""Frames in grey, in colour, and on the logarithmic scale that an event sensor sees."""
 
 from typing import Any
 
@@ -15,6 +15,10 @@ _DARK_CURRENT = 0.02
 
 def grey(image: NDArray[Any]) -> NDArray[Any]:
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def colour(image: Image) -> Image:
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
 
 
 def log_brightness(grey_levels: NDArray[np.number]) -> NDArray[np.float32]:

@@ -47,14 +47,20 @@ class Flight:
     def true_clock(self) -> Clock:
         """From video time to event time. Nothing can tell constant latency from an offset."""
         start_us = round(self._video_start_s * 1e6)
-        return Clock(method="truth", offset_us=self._first_event_us + start_us + self._options.latency_us)
+        return Clock(
+            method="truth", offset_us=self._first_event_us + start_us + self._options.latency_us
+        )
 
     def true_labels(self, stream: str) -> Labels:
         """At the video's frames, in the stream's own time."""
         outlines = np.array([self._outline(stream, seconds) for seconds in self._frame_seconds()])
         edges = np.hstack([outlines.min(axis=(1, 2)), outlines.max(axis=(1, 2))]) + 0.5
         edges = clip(edges, self.rig[stream].size)
-        times = self._video_times if stream == "rgb" else self.true_clock.to_recording(self._video_times)
+        times = (
+            self._video_times
+            if stream == "rgb"
+            else self.true_clock.to_recording(self._video_times)
+        )
         boxes = from_corners(edges, t=times, track_id=1, origin=Origin.SIMULATED)
         return Labels.of(stream, ["drone"], boxes[area(edges) > 0], times)
 
@@ -67,7 +73,9 @@ class Flight:
         return self._video_start_s + self._video_times / 1e6
 
     def _outline(self, stream: str, seconds: float) -> Floats:
-        return self._scene.outline(self.rig[stream], np.array(self.rig.camera_from_rig[stream]), seconds)
+        return self._scene.outline(
+            self.rig[stream], np.array(self.rig.camera_from_rig[stream]), seconds
+        )
 
     def _background(self, stream: str) -> np.typing.NDArray[np.float32]:
         return self._scene.background(self.rig[stream], self.rig.transform("events", stream))
@@ -98,13 +106,20 @@ def simulate_drone(recording: Recording, options: SimulateDrone) -> Outcome:
     flight = Flight(options)
     stored_rig = recording.dataset.rig(options.rig)
     if stored_rig and flight.rig.replacing(stored_rig) != stored_rig:
-        raise ConflictError(f"the rig {options.rig!r} has another calibration; give a new name with --rig")
+        raise ConflictError(
+            f"the rig {options.rig!r} has another calibration; give a new name with --rig"
+        )
     with tempfile.TemporaryDirectory() as folder:
-        files = [NamedFile(stream=None, path=Path(folder, recording.name + end)) for end in (".raw", ".mp4")]
+        files = [
+            NamedFile(stream=None, path=Path(folder, recording.name + end))
+            for end in (".raw", ".mp4")
+        ]
         flight.write(*(file.path for file in files))
         streams = store_files(recording, files, Hints())
     truth = {
-        f"labels/truth.{name}": recording.labels.store_own(f"truth.{name}", flight.true_labels(name))
+        f"labels/truth.{name}": recording.labels.store_own(
+            f"truth.{name}", flight.true_labels(name)
+        )
         for name in streams
     }
     entries = stream_entries(streams) | truth

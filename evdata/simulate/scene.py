@@ -34,7 +34,9 @@ class Scene:
         x, y, z = np.moveaxis(camera.unproject(pixels) @ camera_from_world[:3, :3], -1, 0)
         angles = np.stack([np.arctan2(x, z), np.arcsin(y)], -1)
         lookup = ((angles / 1.6 + 0.5) * _PANORAMA).astype(np.float32)
-        return cv2.remap(self._panorama, lookup, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        return cv2.remap(
+            self._panorama, lookup, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
+        )
 
     def outline(self, camera: Camera, camera_from_world: Floats, seconds: float) -> Floats:
         """(parts, corners, 2) pixels of the drone's convex parts."""
@@ -47,7 +49,9 @@ class Scene:
         world = self._parts @ (lean @ cv2.Rodrigues(np.array([0, turn, 0]))[0]).T + position
         return camera.project(world @ camera_from_world[:3, :3].T + camera_from_world[:3, 3])
 
-    def draw(self, background: Canvas, outlines: list[Floats]) -> tuple[tuple[slice, slice], Canvas]:
+    def draw(
+        self, background: Canvas, outlines: list[Floats]
+    ) -> tuple[tuple[slice, slice], Canvas]:
         """The patch of the image that the drone covers, averaged over some instants."""
         points = np.reshape(outlines, (-1, 2))
         limit = background.shape[1::-1]
@@ -118,7 +122,10 @@ def _landscape(random: np.random.Generator) -> Canvas:
 
 def _fractal(random: np.random.Generator, roughness: float = 0.55) -> Floats:
     octaves = (
-        roughness**level * cv2.resize(random.normal(0, 0.25, (cells, cells)), (_PANORAMA,) * 2, interpolation=cv2.INTER_CUBIC)
+        roughness**level
+        * cv2.resize(
+            random.normal(0, 0.25, (cells, cells)), (_PANORAMA,) * 2, interpolation=cv2.INTER_CUBIC
+        )
         for level, cells in enumerate((6, 12, 24, 48, 96, 192))
     )
     return sum(octaves, np.zeros((_PANORAMA, _PANORAMA)))

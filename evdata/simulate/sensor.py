@@ -41,7 +41,9 @@ class _Sensor:
         self._random = random = np.random.default_rng(options.seed)
         self._t, self._image = t, image.flatten()
         shares = random.normal(1, options.mismatch, (2, image.size))
-        self._thresholds = (options.threshold * np.maximum(shares, _LOWEST_THRESHOLD_SHARE)).astype("f4")
+        self._thresholds = (options.threshold * np.maximum(shares, _LOWEST_THRESHOLD_SHARE)).astype(
+            "f4"
+        )
         self._reference = self._image.copy()
         self._blind_until = np.full(image.size, -np.inf, np.float32)
         self._hot = random.integers(0, image.size, options.hot_pixels)
@@ -71,7 +73,9 @@ class _Sensor:
         p = np.r_[random.integers(0, 2, background), np.ones_like(hot)].astype(np.uint8)
         return self._events(random.integers(0, duration_us, len(pixels)), pixels, p)
 
-    def _events(self, elapsed: NDArray[np.int64], pixels: NDArray[np.int64], p: NDArray[np.uint8]) -> Events:
+    def _events(
+        self, elapsed: NDArray[np.int64], pixels: NDArray[np.int64], p: NDArray[np.uint8]
+    ) -> Events:
         y, x = np.divmod(pixels, self._size[0])
         return Events.unchecked(self._t + elapsed, x.astype("u2"), y.astype("u2"), p, self._size)
 

@@ -56,7 +56,10 @@ class SimulateDrone(FlightOptions, DatasetOptions):
 
 def plan_flights(options: SimulateDrone) -> Plan:
     seeds = range(options.seed + 1, options.seed + 1 + options.flights)
-    jobs = {f"flight-{seed:02}": options.model_copy(update={"seed": seed, "flights": 1}) for seed in seeds}
+    jobs = {
+        f"flight-{seed:02}": options.model_copy(update={"seed": seed, "flights": 1})
+        for seed in seeds
+    }
     return Plan(jobs)
 
 

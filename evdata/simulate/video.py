@@ -19,7 +19,9 @@ from evdata.store.writing import write_streams
 def simulate_video(recording: Recording, options: SimulateVideo) -> Outcome:
     require_new(recording)
     if (found := recognise(options.video).name) != "video":
-        raise FormatError(f"{options.video} is {found}, not a video; give a video file or a pattern")
+        raise FormatError(
+            f"{options.video} is {found}, not a video; give a video file or a pattern"
+        )
     rgb = store_files(recording, [NamedFile(stream="rgb", path=options.video)], Hints())["rgb"]
     frames = FrameStream(recording.dataset.history.storage, "rgb", rgb)
     timed = zip(frames.times.tolist(), map(log_image, frames), strict=True)

@@ -115,7 +115,9 @@ class Dataset(Mapping[str, Recording]):
         for name, entries in change.recordings.items():
             seen, record = self.record(name), self._record(head, name)
             bucket = buckets.setdefault(bucket_of(name), dict(self._bucket(head, name)))
-            if twin := next((n for n in bucket if n != name and n.casefold() == name.casefold()), ""):
+            if twin := next(
+                (n for n in bucket if n != name and n.casefold() == name.casefold()), ""
+            ):
                 raise ConflictError(f"{name!r} and {twin!r} differ only in case; rename one")
             for key, value in entries.items():
                 self._check_no_clash(f"{key} of {name}", seen.entry(key), record.entry(key), value)
@@ -128,7 +130,9 @@ class Dataset(Mapping[str, Recording]):
             rigs[check_name("rig", name)] = address
         addresses = dict(head.buckets)
         for key, bucket in buckets.items():
-            stored = {n: r if isinstance(r, str) else self.history.put(r) for n, r in bucket.items()}
+            stored = {
+                n: r if isinstance(r, str) else self.history.put(r) for n, r in bucket.items()
+            }
             addresses[key] = self.history.put(stored)
         return head.model_copy(update={"buckets": addresses, "rigs": rigs})
 

@@ -67,7 +67,9 @@ class EventStream(StreamReader):
             raise FormatError(f"the window {t0} to {t1} must be whole microseconds, start first")
         t0, t1 = self.clock.first_device_time(int(t0)), self.clock.first_device_time(int(t1))
         first, last = bisect_left(self._last_times, t0), bisect_left(self._last_times, t1)
-        ranges = [(p, p.count_before(t0), p.count_before(t1)) for p in self._event_parts[first : last + 1]]
+        ranges = [
+            (p, p.count_before(t0), p.count_before(t1)) for p in self._event_parts[first : last + 1]
+        ]
         return [(part, start, stop) for part, start, stop in ranges if start < stop]
 
 
@@ -95,7 +97,9 @@ class _EventPart:
         return first + codec.count_before(steps, self._chunk_t[chunk], rows, t)
 
     def read(self, start: int, stop: int, into: Events) -> None:
-        pieces = zip(self._pieces("step", start, stop), self._pieces("address", start, stop), strict=True)
+        pieces = zip(
+            self._pieces("step", start, stop), self._pieces("address", start, stop), strict=True
+        )
         done = 0
         for (chunk, skip, rows, steps), (*_, addresses) in pieces:
             t, x, y, p = into[done : done + rows].columns

@@ -133,7 +133,9 @@ class FrameWriter:
     def _check(self, frame: Frame) -> None:
         last, self._last = self._last, frame
         if last and frame.t <= last.t:
-            raise FormatError(f"a frame at {frame.t} us follows one at {last.t} us; times must rise")
+            raise FormatError(
+                f"a frame at {frame.t} us follows one at {last.t} us; times must rise"
+            )
         if last and frame.pixels.shape != last.pixels.shape:
             raise FormatError(
                 f"the frame at {frame.t} us has shape {frame.pixels.shape}, and those before it "

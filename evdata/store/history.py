@@ -39,7 +39,9 @@ class History:
     def advance(self, root: Root, message: str) -> Root | None:
         """Store `root` as the version after its own, unless another writer got there first."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        root = root.model_copy(update={"version": root.version + 1, "time": now, "message": message})
+        root = root.model_copy(
+            update={"version": root.version + 1, "time": now, "message": message}
+        )
         made = self.storage.create(_version_key(root.version), root.model_dump_json().encode())
         return root if made else None
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from evdata.store.recording import Recording
 
 UNNAMED_CLASS = "object"
+_MAX_UNNAMED_CLASSES = 10_000
 
 
 class LabelSets(Mapping[str, Labels]):
@@ -86,7 +87,7 @@ class LabelSets(Mapping[str, Labels]):
         recording, current = self._recording, self.get(name)
         fields = boxes if isinstance(boxes, Mapping) else _fields(boxes)
         rows = make_boxes(**fields)
-        classes = classes or _default_classes(current, rows)
+        classes = classes or (current.classes if current else class_names(rows))
         edits = Labels.of(stream, classes, rows, () if times is None else times)
         if current is not None:
             # The set's own rhythm says how much time one edited instant stands for.
@@ -115,20 +116,19 @@ class LabelSets(Mapping[str, Labels]):
         if layer.content not in self._layers:
             part = PartReader(self._recording.dataset.history.storage, layer.part)
             self._layers[layer.content] = Labels(
-                layer.stream, layer.classes, part.columns(BOX), part["times"].rows(), part["spans"].rows()
+                layer.stream,
+                layer.classes,
+                part.columns(BOX),
+                part["times"].rows(),
+                part["spans"].rows(),
             )
         return self._layers[layer.content]
 
 
-def class_names(count: int) -> list[str]:
+def class_names(boxes: Rows) -> list[str]:
     """Names for classes that nobody named."""
+    count = min(int(boxes["class_id"].max(initial=0)) + 1, _MAX_UNNAMED_CLASSES)
     return [UNNAMED_CLASS, *(f"{UNNAMED_CLASS}-{number}" for number in range(2, count + 1))]
-
-
-def _default_classes(current: Labels | None, boxes: Rows) -> Sequence[str]:
-    if current is not None:
-        return current.classes
-    return class_names(min(int(boxes["class_id"].max(initial=0)) + 1, 1000))
 
 
 def _fields(boxes: Rows) -> dict[str, ArrayLike]:

@@ -109,17 +109,23 @@ class Recording(Mapping[str, Any]):
             return REFERENCE
         return self.record.clocks.get(device, UNSYNCED)
 
-    def require_synced(self, *streams: str) -> None:
-        """Refuse to relate streams whose clocks have not been related."""
-        if len({self.record.streams[name].device for name in streams}) > 1:
-            for name in streams:
-                if not self.clock(name).is_synced:
-                    raise NotReadyError(f"{name} of {self.name} is not synced; run `evdata sync`")
+    def clocks_between(self, *streams: str) -> list[str]:
+        """The keys of the clocks that relate some streams. Refuses if one is not synced."""
+        clocks = {name: self.clock(name) for name in streams}
+        devices = {self.record.streams[name].device for name in streams}
+        if len(devices) < 2:
+            return []
+        for name, clock in clocks.items():
+            if not clock.is_synced:
+                raise NotReadyError(f"{name} of {self.name} is not synced; run `evdata sync`")
+        return [f"clocks/{device}" for device in sorted(devices)]
 
     def is_calibrated(self, *streams: str) -> bool:
         """Whether the rig has these cameras, at the sizes that they were recorded in."""
         rig, recorded = self.dataset.rig(self.record.rig), self.record.streams
-        return rig is not None and all(n in rig and rig[n].size == recorded[n].size for n in streams)
+        return rig is not None and all(
+            n in rig and rig[n].size == recorded[n].size for n in streams
+        )
 
     def share_pixels(self, first: str, second: str) -> bool:
         a, b = self.record.streams[first], self.record.streams[second]
@@ -128,7 +134,7 @@ class Recording(Mapping[str, Any]):
     def at(self, t: int, window_us: int = 33_333) -> Instant:
         """The events in a window centred on `t`, with the frame and labels of that instant."""
         events, frames = self.names("events")[:1], self.names("frames")[:1]
-        self.require_synced(*events, *frames)
+        self.clocks_between(*events, *frames)
         t0 = t - window_us // 2
         number = self.frames().nearest(t) if frames else None
         return Instant(

@@ -8,7 +8,9 @@ from evdata.store.storage import Storage
 
 
 class StreamReader:
-    def __init__(self, storage: Storage, name: str, stream: Stream, clock: Clock = REFERENCE) -> None:
+    def __init__(
+        self, storage: Storage, name: str, stream: Stream, clock: Clock = REFERENCE
+    ) -> None:
         self.name, self.record, self.clock = name, stream, clock
         self._parts = [PartReader(storage, part) for part in stream.parts]
 

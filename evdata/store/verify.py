@@ -28,13 +28,17 @@ def verify(dataset: Dataset, options: Verify) -> Outcome:
     ]
     if problems:
         raise CorruptError(f"in {dataset.location}, {'; '.join(problems)}; restore from a copy")
-    return Outcome(f"all {len(files):,} files of version {dataset.version} are intact", {"files": len(files)})
+    return Outcome(
+        f"all {len(files):,} files of version {dataset.version} are intact", {"files": len(files)}
+    )
 
 
 def _problem(storage: Storage, key: str, sha256: str) -> str | None:
     state, position = hashlib.sha256(), 0
     try:
-        while position % _READ_BYTES == 0 and (data := storage.read(key, position, position + _READ_BYTES)):
+        while position % _READ_BYTES == 0 and (
+            data := storage.read(key, position, position + _READ_BYTES)
+        ):
             state.update(data)
             position += len(data)
     except FileNotFoundError:

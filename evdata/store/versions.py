@@ -21,7 +21,9 @@ def log(dataset: Dataset, options: Log) -> Outcome:
     for root in map(dataset.history.root, range(dataset.version, 0, -1)):
         names = tags.get(root.version, [])
         versions.append(root.model_dump(include={"version", "time", "message"}) | {"tags": names})
-        lines.append(f"{root.version:>4}  {root.time}  {root.message}" + "".join(f"  @{n}" for n in names))
+        lines.append(
+            f"{root.version:>4}  {root.time}  {root.message}" + "".join(f"  @{n}" for n in names)
+        )
     return Outcome("\n".join(lines), {"versions": versions})
 
 

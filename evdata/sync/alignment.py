@@ -29,7 +29,9 @@ def basis(points: Floats, shape: Sequence[int]) -> Floats:
     return np.stack([along_x, along_y], -2)
 
 
-def first_guess(events: list[Picture], frames: list[Picture], is_aligned: bool) -> tuple[Warp, float]:
+def first_guess(
+    events: list[Picture], frames: list[Picture], is_aligned: bool
+) -> tuple[Warp, float]:
     """The scale and shift that best overlay pairs of activity maps, and their correlation."""
     height, width = events[0].shape
     shrink = min(SEARCH_WIDTH / width, 1)

@@ -21,7 +21,9 @@ def sync(recording: Recording, options: Sync) -> Outcome:
     for name in names:
         device, before = recording.record.streams[name].device, recording.clock(name)
         # A clock that the hardware or the user vouches for is only checked.
-        is_known = before.method in ("reference", "given") and not (options.stream and before.method == "given")
+        is_known = before.method in ("reference", "given") and not (
+            options.stream and before.method == "given"
+        )
         try:
             clock, curve = estimate(Views(recording, events, name), before if is_known else None)
         except RefusedError as error:
@@ -37,7 +39,9 @@ def sync(recording: Recording, options: Sync) -> Outcome:
         quality = f"+- {curve.uncertainty_us / 1000:.2f} ms, ZNCC {curve.zncc:.2f}"
         if is_known:
             disagreement_ms = (curve.offset_us - before.offset_us) / 1000
-            lines.append(f"{name} keeps its clock; ZNCC differs by {disagreement_ms:+.2f} ms {quality}")
+            lines.append(
+                f"{name} keeps its clock; ZNCC differs by {disagreement_ms:+.2f} ms {quality}"
+            )
         else:
             entries.setdefault(f"clocks/{device}", clock)
             drift = f", drift {clock.drift_ppm:+.1f} ppm" if clock.drift_ppm else ""
@@ -51,7 +55,9 @@ def sync(recording: Recording, options: Sync) -> Outcome:
 
 def _declare(recording: Recording, stream: str | None, offset_us: int) -> Outcome:
     streams = recording.record.streams
-    free = [n for n in ([stream] if stream else streams) if recording.clock(n).method != "reference"]
+    free = [
+        n for n in ([stream] if stream else streams) if recording.clock(n).method != "reference"
+    ]
     devices = {streams[name].device for name in free}
     recording.events()
     if len(devices) != 1:

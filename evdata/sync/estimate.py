@@ -41,7 +41,9 @@ def estimate(views: Views, known: Clock | None = None) -> tuple[Clock, SyncCurve
     if not known:
         # Steady motion has one activity peak, yet any offset fits it if the image is shifted.
         decoys = [best.clock.shifted(frames * views.period_us) for frames in _DECOYS_IN_FRAMES]
-        _require_unrivalled(views, best, matches[1:] + _screen(views, search.frame_activity, decoys))
+        _require_unrivalled(
+            views, best, matches[1:] + _screen(views, search.frame_activity, decoys)
+        )
 
     pairs = _pairs(views, search.frame_activity, best.clock, _PAIRS)
     clock, warp = best.clock, best.warp
@@ -86,7 +88,9 @@ def _first_guess(views: Views, pairs: NDArray[np.intp], clock: Clock) -> tuple[W
         return np.zeros(7), 1
     windows = (clock.to_recording(views.frames.own_times[pair : pair + 2]) for pair in pairs)
     events = [views.picture(views.cells(views.events.window(*window))) for window in windows]
-    return first_guess(events, [coarse.moving(views.change(pair)) for pair in pairs], views.is_aligned)
+    return first_guess(
+        events, [coarse.moving(views.change(pair)) for pair in pairs], views.is_aligned
+    )
 
 
 def _require_unrivalled(views: Views, best: _Match, others: list[_Match]) -> None:

@@ -97,7 +97,9 @@ def _choose_points(counts: Picture, sigma: float, seed: int) -> tuple[NDArray[np
     active = (counts > 0).astype(np.float32)
     clustered = active * (cv2.boxFilter(active, -1, (3, 3), normalize=False) >= 4)
     density = np.sqrt(blur(clustered, sigma).clip(0)).ravel().astype(float) + 1e-6
-    chosen = np.random.default_rng(seed).choice(density.size, _POINTS_PER_PAIR, p=density / density.sum())
+    chosen = np.random.default_rng(seed).choice(
+        density.size, _POINTS_PER_PAIR, p=density / density.sum()
+    )
     return np.unravel_index(chosen, counts.shape)
 
 
@@ -129,7 +131,9 @@ class _Frames:
         """Events and frames about each pair's mean, and the frames' gradient, where both see."""
         moved = (self._points + self._basis @ warp).astype(np.float32)
         layers = zip(self._layers, moved, strict=True)
-        values = np.array([cv2.remap(layer, at[None], None, cv2.INTER_LINEAR)[0] for layer, at in layers])
+        values = np.array(
+            [cv2.remap(layer, at[None], None, cv2.INTER_LINEAR)[0] for layer, at in layers]
+        )
         inside = values[..., 3] > 0.99
         count = np.maximum(inside.sum(axis=1, keepdims=True), 1)
         events, frames = (

@@ -10,4 +10,6 @@ class Sync(RecordingOptions):
     """Set the offset instead: event time minus the stream's own. 0 declares a shared clock."""
 
 
-STAGES = (Stage("sync", Sync, "evdata.sync.clocks:sync", Scope.RECORDING, ("dataset", "recording")),)
+STAGES = (
+    Stage("sync", Sync, "evdata.sync.clocks:sync", Scope.RECORDING, ("dataset", "recording")),
+)

@@ -52,7 +52,9 @@ class Views:
         """Each event's flat index in the grid."""
         return events.y.astype(np.int32) // self.cell * self.shape[1] + events.x // self.cell
 
-    def picture(self, cells: NDArray[np.int32], weights: NDArray[np.float32] | None = None) -> Picture:
+    def picture(
+        self, cells: NDArray[np.int32], weights: NDArray[np.float32] | None = None
+    ) -> Picture:
         return np.bincount(cells, weights, math.prod(self.shape)).reshape(self.shape).astype("f4")
 
     @cached_property

@@ -1,0 +1,43 @@
+"""Maps a detector's classes to the user's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evdata.core.errors import FormatError, not_found
+from evdata.store.label_sets import UNNAMED_CLASS
+
+_STAND_INS = {"drone": ("airplane", "kite", "bird")}
+"""What detectors trained on COCO call the things that COCO lacks."""
+
+
+def map_classes(wanted: Sequence[str], theirs: Sequence[str]) -> tuple[list[str], NDArray[np.int_]]:
+    """The kept class names, and the new id of each of the detector's classes, or -1."""
+    if not wanted:
+        names = list(dict.fromkeys(theirs))
+        return names, np.array([names.index(name) for name in theirs])
+    known = np.array([name.casefold() for name in theirs])
+    rules = [rule for item in wanted for rule in ([item] if "=" in item else item.split(","))]
+    names, ids = [], np.full(len(theirs), -1)
+    for rule in rules:
+        name, _, listed = (part.strip() for part in rule.partition("="))
+        if name not in names:
+            names.append(name)
+        for source in (
+            map(str.strip, listed.split(",")) if listed else _sources(name, known.tolist())
+        ):
+            if not (matches := known == source.casefold()).any():
+                raise not_found("class", source, dict.fromkeys(theirs), "the detector")
+            if (ids[matches] >= 0).any():
+                raise FormatError(f"the detector's class {source!r} is used twice in --classes")
+            ids[matches] = names.index(name)
+    return names, ids
+
+
+def _sources(name: str, known: list[str]) -> Sequence[str]:
+    if name.casefold() in known:
+        return [name]
+    if known == [UNNAMED_CLASS]:
+        return known
+    return [source for source in _STAND_INS.get(name.casefold(), ()) if source in known] or [name]

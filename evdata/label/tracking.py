@@ -1,0 +1,84 @@
+"""Links detections into tracks, and reads tracks between their boxes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from evdata.core.boxes import BOX, NO_TRACK, Origin, centres, corners, sides, tracks, with_corners
+from evdata.core.camera import Floats
+from evdata.core.samples import Rows, Times
+
+_GATE_IN_BOXES = 1.5
+_FIRST_STEP_GATE_FACTOR = 3
+_UNMATCHED = 1e6
+
+
+@dataclass
+class _Track:
+    number: int
+    box: np.void
+    edges: Floats
+    velocity: Floats | None = None
+
+
+def link(frames: Iterable[Rows], max_gap_us: int) -> Rows:
+    """Give each box a track id. `frames` are the boxes of each instant, in time order."""
+    live: list[_Track] = []
+    linked, count = [np.empty(0, BOX)], 0
+    for boxes in filter(len, frames):
+        boxes, edges, t = boxes.copy(), corners(boxes), boxes["t"][0]
+        boxes["track_id"] = NO_TRACK
+        live = [track for track in live if t - track.box["t"] <= max_gap_us]
+        costs = np.reshape([_costs(track, boxes, edges) for track in live], (len(live), len(boxes)))
+        for row, column in zip(*linear_sum_assignment(costs), strict=True):
+            if costs[row, column] < _UNMATCHED:
+                track = live[row]
+                track.velocity = centres(edges[column] - track.edges) / (t - track.box["t"])
+                track.box, track.edges = boxes[column], edges[column]
+                boxes["track_id"][column] = track.number
+        for column in np.flatnonzero(boxes["track_id"] == NO_TRACK):
+            boxes["track_id"][column] = count = count + 1
+            live.append(_Track(count, boxes[column], edges[column]))
+        linked.append(boxes)
+    return np.concatenate(linked)
+
+
+def _costs(track: _Track, boxes: Rows, edges: Floats) -> Floats:
+    """Distance in box sizes, since small, fast objects do not overlap their last box."""
+    expected, gate = centres(track.edges), _GATE_IN_BOXES * _FIRST_STEP_GATE_FACTOR
+    if track.velocity is not None:
+        expected, gate = (
+            expected + track.velocity * (boxes["t"][0] - track.box["t"]),
+            _GATE_IN_BOXES,
+        )
+    own, theirs = np.linalg.norm(sides(track.edges)), np.linalg.norm(sides(edges), axis=1)
+    distance = np.linalg.norm(centres(edges) - expected, axis=1) / np.maximum(own, theirs)
+    growth = np.abs(np.log(theirs / own))
+    fits = (distance < gate) & (growth < 1) & (boxes["class_id"] == track.box["class_id"])
+    # A track with a history outbids one that was only just born.
+    return np.where(fits, distance + growth + 0.5 * (track.velocity is None), _UNMATCHED)
+
+
+def drop_short(boxes: Rows, min_boxes: int) -> Rows:
+    kept = [rows for rows in tracks(boxes) if len(rows) >= min_boxes]
+    return boxes[np.concatenate(kept)] if kept else boxes[:0]
+
+
+def resample(boxes: Rows, times: Times, max_gap_us: float) -> Rows:
+    """Each track at those of `times` where it has a box, or a gap short enough to bridge."""
+    pieces = [boxes[:0]]
+    for track in (boxes[rows] for rows in tracks(boxes)):
+        own = track["t"]
+        wanted = times[slice(*np.searchsorted(times, [own[0], own[-1] + 1]))]
+        before = np.searchsorted(own, wanted, "right") - 1
+        after = np.minimum(before + 1, len(own) - 1)
+        gap, is_own = own[after] - own[before], own[before] == wanted
+        share = ((wanted - own[before]) / np.maximum(gap, 1))[:, None]
+        edges = corners(track)
+        between = with_corners(track[before], edges[before] * (1 - share) + edges[after] * share)
+        between["t"], between["origin"] = wanted, Origin.INTERPOLATED
+        between["score"] = np.minimum(track["score"][before], track["score"][after])
+        pieces += [track[before[is_own]], between[~is_own & (gap <= max_gap_us)]]
+    return np.concatenate(pieces)

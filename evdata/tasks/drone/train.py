@@ -1,0 +1,92 @@
+"""Trains or fine-tunes the detector."""
+
+import numpy as np
+import torch
+
+from evdata.core.errors import NotReadyError
+from evdata.core.model import digest
+from evdata.formats import run_folder
+from evdata.store.change import Outcome
+from evdata.store.dataset import Dataset
+from evdata.store.provenance import identity
+from evdata.tasks.drone.crops import Crops, collate, crop_side
+from evdata.tasks.drone.evaluate import score
+from evdata.tasks.drone.frames import DEFAULT_WINDOW_US, REPRESENTATION
+from evdata.tasks.drone.model import Network
+from evdata.tasks.drone.stages import TrainDrone
+from evdata.tasks.samples import Samples, require_samples
+from evdata.tasks.training import fit
+
+_PASSES, _STEP_RANGE = 16, (300, 5000)
+_VALIDATION_FRAMES = 40
+
+
+def train(dataset: Dataset, options: TrainDrone) -> Outcome:
+    samples = require_samples(dataset, "train", options.labels)
+    if not len(samples.boxes):
+        raise NotReadyError("the train split has no boxes; check its labels with `evdata report`")
+    weights = options.weights and run_folder.checkpoint_path(options.weights)
+    settings = identity(options.model_copy(update={"weights": weights}), exclude=("out", "workers"))
+    fingerprint = digest([settings, samples.fingerprint])
+    if (card := run_folder.read_card(options.out)) and card.fingerprint == fingerprint:
+        return _outcome(card, options, unchanged=True)
+
+    torch.manual_seed(options.seed)
+    if weights:
+        network, earlier, notes = Network.adapted(weights, samples.classes)
+    else:
+        network, earlier, notes = Network(options.model, len(samples.classes)), None, []
+    if samples.unlabelled:
+        notes.append(f"left out for having no labels: {', '.join(samples.unlabelled)}")
+    window_us = earlier.window_us if earlier else DEFAULT_WINDOW_US
+    window_us = round(options.window_ms * 1000) if options.window_ms else window_us
+    held_out = Samples(dataset, "val", options.labels, samples.classes)
+    options.out.mkdir(parents=True, exist_ok=True)
+    card = run_folder.Card(
+        task="drone",
+        classes=samples.classes,
+        representation=REPRESENTATION,
+        window_us=window_us,
+        label_set=options.labels,
+        dataset_version=dataset.version,
+        dataset_tags=dataset.tags,
+        dataset_digest=dataset.root.content,
+        train_recordings=samples.names,
+        train_content=sorted(
+            {*samples.contents.values(), *(earlier.train_content if earlier else ())}
+        ),
+        options=settings,
+        fingerprint=fingerprint,
+        notes=notes,
+        history=_fit(network, samples, held_out, window_us, options),
+    )
+    run_folder.set_aside(options.out)
+    network.save(options.out / run_folder.CHECKPOINT, card)
+    run_folder.write_json(options.out / run_folder.CARD, card.model_dump())
+    return _outcome(card, options, unchanged=False)
+
+
+def _fit(
+    network: Network, samples: Samples, held_out: Samples, window_us: int, options: TrainDrone
+) -> list[dict[str, float]]:
+    steps = options.steps or int(np.clip(_PASSES * len(samples) / options.batch_size, *_STEP_RANGE))
+    side = options.crop or crop_side(samples)
+    crops = Crops(samples, steps * options.batch_size, side, window_us, options.seed)
+    batches = torch.utils.data.DataLoader(
+        crops, options.batch_size, num_workers=options.workers, collate_fn=collate
+    )
+    spread = np.linspace(0, len(held_out) - 1, min(_VALIDATION_FRAMES, len(held_out))).astype(int)
+
+    def validate() -> dict[str, float]:
+        scores = score(network, (held_out[number] for number in spread), window_us)
+        return {key: scores[key] for key in ("map50", "map50_95") if key in scores}
+
+    return fit(network, batches, steps, options.learning_rate, network.loss, validate)
+
+
+def _outcome(card: run_folder.Card, options: TrainDrone, unchanged: bool) -> Outcome:
+    checkpoint, steps = options.out / run_folder.CHECKPOINT, int(card.history[-1]["step"])
+    summary = f"{checkpoint}: {steps} steps on version {card.dataset_version}, for {', '.join(card.classes)}"
+    facts = card.model_dump(include={"classes", "dataset_version", "train_recordings", "notes"})
+    facts |= {"checkpoint": str(checkpoint), "steps": steps}
+    return Outcome("\n".join([summary, *card.notes]), facts, unchanged=unchanged)
