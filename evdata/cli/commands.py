@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any, get_origin
 
 import click
@@ -55,6 +56,10 @@ def flag(key: str, field: FieldInfo) -> str:
     return f"--no-{word}" if field.default is True else f"--{word}"
 
 
+def has_plain_default(field: FieldInfo) -> bool:
+    return isinstance(field.default, str | int | float | Path) and field.annotation is not bool
+
+
 def _parameter(stage: Stage, key: str, field: FieldInfo) -> click.Parameter:
     many = get_origin(field.annotation) in (list, dict)
     if key in stage.arguments:
@@ -64,7 +69,7 @@ def _parameter(stage: Stage, key: str, field: FieldInfo) -> click.Parameter:
         return click.Option(
             [flag(key, field), key], flag_value=given, default=field.default, help=field.description
         )
-    shown = not (many or field.is_required() or field.default is None)
+    shown = has_plain_default(field)
     return click.Option(
         [flag(key, field), key],
         multiple=many,

@@ -36,7 +36,7 @@ def read_camchain(path: Path) -> Rig:
         raise FormatError(f"{path} is not a Kalibr camchain: it has no cam0")
     cameras: dict[str, Camera] = {}
     poses = {names[0]: np.eye(4)}
-    for previous, name in pairwise([None, *names]):
+    for previous, name in pairwise(["", *names]):
         try:
             cameras[name] = _camera(entries[name])
             if previous:
@@ -53,8 +53,7 @@ def read_camchain(path: Path) -> Rig:
 def write_camchain(path: Path, rig: Rig) -> None:
     """The rig's cameras, in order, become cam0, cam1 and so on."""
     chain = {}
-    for number, (previous, name) in enumerate(pairwise([None, *rig.cameras])):
-        assert name is not None
+    for number, (previous, name) in enumerate(pairwise(["", *rig.cameras])):
         camera = rig[name]
         chain[f"cam{number}"] = {
             "camera_model": "pinhole",

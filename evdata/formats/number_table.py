@@ -157,7 +157,7 @@ def _number(text: NDArray[np.uint8], start: int, separator: int) -> tuple[int, i
     i = start + (text[start] == _MINUS or text[start] == _PLUS)
     mantissa = exponent = digits = in_fraction = 0
     while True:
-        digit = np.int64(text[i]) - _ZERO
+        digit = text[i] - _ZERO
         if 0 <= digit <= 9:
             digits += 1
             if mantissa < 10**17:
@@ -177,8 +177,8 @@ def _number(text: NDArray[np.uint8], start: int, separator: int) -> tuple[int, i
         sign = -1 if text[i + 1] == _MINUS else 1
         i += 1 + (text[i + 1] == _MINUS or text[i + 1] == _PLUS)
         power, first = 0, i
-        while 0 <= np.int64(text[i]) - _ZERO <= 9 and i < first + 2:
-            power, i = power * 10 + np.int64(text[i]) - _ZERO, i + 1
+        while 0 <= text[i] - _ZERO <= 9 and i < first + 2:
+            power, i = power * 10 + text[i] - _ZERO, i + 1
         if i == first:
             return 0, 0, start
         exponent += sign * power

@@ -77,7 +77,7 @@ def _geometry(header: dict[str, str]) -> Size | None:
     for size, (plugins, system_ids) in _SENSORS.items():
         if re.search(plugins, header.get("plugin_name", "")):
             return size
-        if header.get("system_id") in map(str, system_ids):
+        if header.get("system_id", "") in map(str, system_ids):
             return size
     return None
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -18,7 +18,7 @@ from evdata.formats.source import EncodedVideo, Source, StreamInfo, VideoIndex
 def open_video(path: Path, hints: Hints) -> Source:
     try:
         with path.open("rb") as file:
-            index, cut_short = _index(file)
+            index, cut_short = _index(file, path.stat().st_size)
             height, width = VideoReader(file, index, str(path))[0].shape[:2]
     except (av.FFmpegError, CorruptError, LookupError) as error:
         raise FormatError(
@@ -29,7 +29,7 @@ def open_video(path: Path, hints: Hints) -> Source:
     return Source("video", "video", streams, iter([("rgb", EncodedVideo(path, index))]), cut_short)
 
 
-def _index(file: IO[bytes]) -> tuple[VideoIndex, str | None]:
+def _index(file: IO[bytes], file_size: int) -> tuple[VideoIndex, str | None]:
     """Times come from the packets, so that only the first frame is decoded."""
     with av.open(file, "r") as container:
         if not container.streams.video:
@@ -37,7 +37,7 @@ def _index(file: IO[bytes]) -> tuple[VideoIndex, str | None]:
         stream = container.streams.video[0]
         is_key, first, packets, is_cut = {}, None, 0, False
         for packet in container.demux(stream):
-            if is_cut := packet.is_corrupt and _is_last(packet, container):
+            if is_cut := packet.is_corrupt and (packet.pos or 0) + packet.size >= file_size:
                 break
             if first is None:
                 first = next(iter(stream.decode(packet)), None)
@@ -54,10 +54,6 @@ def _index(file: IO[bytes]) -> tuple[VideoIndex, str | None]:
         # AVI counts dropped frames among its own, so its count says nothing about a cut.
         is_cut |= packets < stream.frames and container.format.name != "avi"
     return VideoIndex(t, pts, keys), f"it ends after {len(t)} frames" if is_cut else None
-
-
-def _is_last(packet: av.Packet, container: av.container.InputContainer) -> bool:
-    return packet.pos is not None and packet.pos + packet.size >= container.size
 
 
 def _is_unstamped(container: av.container.InputContainer) -> bool:
@@ -97,6 +93,8 @@ class VideoReader:
         container, packets = self._packets_from(key)
         counted = _is_unstamped(container)
         for packet in packets:
+            if packet.is_corrupt and packet.pts not in self._index.pts:
+                continue  # where the file was cut
             for frame in packet.decode():
                 assert isinstance(frame, av.VideoFrame)
                 if counted or frame.pts == pts:
@@ -105,7 +103,7 @@ class VideoReader:
                 elif frame.pts is not None and frame.pts > pts:
                     return
 
-    def _packets_from(self, key: int) -> tuple[av.container.InputContainer, Iterator[av.Packet]]:
+    def _packets_from(self, key: int) -> tuple[av.container.InputContainer, Iterator[Any]]:
         # Some containers seek too far, so fall back on the key frame before, then on the start.
         for start in self._keys[(self._keys <= key) & (self._keys > 0)][:-3:-1]:
             container = self._container or self._reopen()

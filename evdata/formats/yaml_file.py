@@ -14,6 +14,13 @@ MAX_VALUES = 100_000
 
 
 class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text, for the reader to convert: PyYAML makes `on` true and `010` eight."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         # PyYAML would keep the last of two equal keys without a word.
         seen = set()

@@ -1,12 +1,14 @@
 """Runs a detector over a frame stream."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core import progress
-from evdata.core.boxes import Origin, area, clip, corners, iou, with_corners
+from evdata.core.boxes import Origin, area, clip, corners, iou, sides, with_corners
+from evdata.core.camera import Floats
 from evdata.core.errors import RefusedError
 from evdata.core.labels import Labels
 from evdata.core.lazy import load
@@ -21,11 +23,16 @@ from evdata.store.frame_stream import FrameStream
 from evdata.store.recording import Recording
 
 _MAX_GAP_US = 400_000
-_MIN_TRACK_BOXES = 3
 _DUPLICATE_IOU = 0.5
-_STEADY_IOU = 0.4
+_STEADY_SIZES, _ON_LINE_SIZES = 0.6, 0.25
+_SMALLEST_SIZE_PX = 12
 
 _Find = Callable[[int, Image], Rows | None]
+
+
+class _Finding(NamedTuple):
+    number: int
+    boxes: Rows | None
 
 
 def detect(recording: Recording, options: LabelDetect) -> Outcome:
@@ -52,44 +59,61 @@ def detect(recording: Recording, options: LabelDetect) -> Outcome:
     period = np.median(np.diff(frames.times)) if len(frames) > 1 else 0
     max_gap = int(max(_MAX_GAP_US, (step + 0.5) * period))
     boxes = tracking.link((each for each in found.values() if each is not None), max_gap)
-    boxes = tracking.drop_short(boxes, min(_MIN_TRACK_BOXES, len(found)))
+    boxes = tracking.drop_flickers(boxes, frames.times[list(found)])
     times = frames.times[judged]
     labels = Labels.of(frames.name, classes, tracking.resample(boxes, times, max_gap), times)
-    facts = {"frames_detected_on": len(found), "frames_left_unlabelled": int((~judged).sum())}
+    facts = {"detector_calls": len(found), "frames_left_unlabelled": int((~judged).sum())}
     return labelled(recording, options.name, labels, [f"streams/{frames.name}"], **facts)
 
 
-def _on_key_frames(
-    frames: FrameStream, find: _Find, step: int
-) -> Iterator[tuple[int, Rows | None]]:
-    """Every `step`th frame, and by halving, those between two whose boxes differ."""
+def _on_key_frames(frames: FrameStream, find: _Find, step: int) -> Iterator[_Finding]:
+    """Every `step`th frame, and by halving, those between that interpolation would get wrong."""
 
-    def between(
-        first: int, before: Rows | None, last: int, after: Rows | None
-    ) -> Iterator[tuple[int, Rows | None]]:
-        if last - first > 1 and not _is_steady(before, after):
-            middle = (first + last) // 2
-            boxes = find(middle, images[middle])
-            yield middle, boxes
-            yield from between(first, before, middle, boxes)
-            yield from between(middle, boxes, last, after)
+    def between(first: _Finding, last: _Finding) -> Iterator[_Finding]:
+        if last.number - first.number > 1:
+            number = (first.number + last.number) // 2
+            middle = _Finding(number, find(number, images[number]))
+            yield middle
+            if not _agree(_interpolated(first, last, number), middle.boxes, _ON_LINE_SIZES):
+                yield from between(first, middle)
+                yield from between(middle, last)
 
-    before = find(0, frames[0])
-    yield 0, before
-    for first in progress.track(range(0, len(frames) - 1, step), "detect"):
-        last = min(first + step, len(frames) - 1)
-        images = {number: frames[number] for number in range(first + 1, last + 1)}
-        after = find(last, images[last])
-        yield last, after
-        yield from between(first, before, last, after)
-        before = after
+    first, was_steady = _Finding(0, find(0, frames[0])), False
+    yield first
+    for start in progress.track(range(0, len(frames) - 1, step), "detect"):
+        number = min(start + step, len(frames) - 1)
+        images = {each: frames[each] for each in range(start + 1, number + 1)}
+        last = _Finding(number, find(number, images[number]))
+        yield last
+        # A fast object that turns back ends near its start, so look twice before trusting that.
+        is_steady = _agree(first.boxes, last.boxes, _STEADY_SIZES)
+        if not (is_steady and was_steady):
+            yield from between(first, last)
+        first, was_steady = last, is_steady
 
 
-def _is_steady(before: Rows | None, after: Rows | None) -> bool:
-    if before is None or after is None:
-        return before is after
-    overlaps = iou(corners(before), corners(after)) > _STEADY_IOU
-    return bool(overlaps.any(axis=0).all() and overlaps.any(axis=1).all())
+def _agree(a: Rows | None, b: Rows | None, tolerance_in_sizes: float) -> bool:
+    """Whether every box of each has one of the other nearby."""
+    if a is None or b is None:
+        return a is b
+    near = _distances_in_sizes(a, b) < tolerance_in_sizes
+    return bool(near.any(axis=0).all() and near.any(axis=1).all())
+
+
+def _distances_in_sizes(a: Rows, b: Rows) -> Floats:
+    sizes = np.maximum(sides(corners(a)).max(axis=1), _SMALLEST_SIZE_PX)
+    return np.abs(corners(a)[:, None] - corners(b)).max(axis=2) / sizes[:, None]
+
+
+def _interpolated(first: _Finding, last: _Finding, number: int) -> Rows | None:
+    before, after = first.boxes, last.boxes
+    if before is None or after is None or len(before) != len(after):
+        return None
+    if not len(before):
+        return before
+    partners = after[_distances_in_sizes(before, after).argmin(axis=1)]
+    share = (number - first.number) / (last.number - first.number)
+    return with_corners(before, corners(before) * (1 - share) + corners(partners) * share)
 
 
 def _judged_frames(found: dict[int, Rows | None], count: int) -> NDArray[np.bool_]:

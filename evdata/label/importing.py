@@ -22,7 +22,8 @@ def import_labels(recording: Recording, options: LabelImport) -> Outcome:
     needed = int(boxes["class_id"].max(initial=0)) + 1
     if options.names and needed > len(options.names):
         raise FormatError(
-            f"{options.file} has class {needed}, but --names lists {len(options.names)}; name them all"
+            f"{options.file} has class {needed}, but --names lists {len(options.names)}; "
+            "name them all"
         )
     outside = int((area(clip(corners(boxes), stream.size)) == 0).sum())
     if outside > _MAX_OUTSIDE_SHARE * len(boxes):

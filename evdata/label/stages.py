@@ -15,7 +15,7 @@ class LabelDetect(RecordingOptions):
 
     detector: Annotated[Choice, BeforeValidator(parse_choice, json_schema_input_type=str)] = Field(
         "motion", validate_default=True
-    )  # type: ignore[assignment]
+    )
     """motion (for a fixed camera), yolo:WEIGHTS or hf:MODEL."""
     classes: Texts = []
     """The classes to keep, as NAME or NAME=THEIRS,THEIRS. `drone` alone stands for airplane,

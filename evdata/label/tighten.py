@@ -1,5 +1,7 @@
 """Fits carried boxes to the events, which removes parallax and a detector's slack."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -22,29 +24,30 @@ def tighten(
     boxes: Rows, events: EventStream, window_us: int, parallax_px: float
 ) -> tuple[Rows, int]:
     """The fitted boxes, and how many had events to fit to. The others stay as they are."""
-    edges, all_tracks = corners(boxes), tracks(boxes)
-    velocities = np.zeros((len(boxes), 2))
-    for rows in (rows for rows in all_tracks if len(np.unique(boxes["t"][rows])) == len(rows) > 1):
-        velocities[rows] = np.gradient(
-            centres(edges[rows]), boxes["t"][rows] - boxes["t"][rows[0]], axis=0
-        )
-
-    measured = np.full_like(edges, np.nan)
-    order = np.argsort(boxes["t"], kind="stable")
-    instants, starts = np.unique(boxes["t"][order], return_index=True)
-    for t, rows in progress.track(
-        list(zip(instants.tolist(), np.split(order, starts[1:]), strict=False)), "tighten"
-    ):
-        window = events.window(t - window_us // 2, t + window_us // 2)
-        for row in rows:
-            measured[row] = _measure(window, t, edges[row], velocities[row], parallax_px)
-
-    corrections = measured - edges
-    for rows in all_tracks:
+    edges = corners(boxes)
+    corrections = _measure_all(boxes, events, window_us, parallax_px) - edges
+    for rows in tracks(boxes):
         corrections[rows] = _smoothed(corrections[rows], boxes["t"][rows], window_us)
+    # An edge moves outward only as far as parallax explains. Beyond that lie other things' events.
+    outward = np.array([-1, -1, 1, 1])
+    corrections = outward * np.minimum(outward * corrections, parallax_px)
     fitted = clip(edges + corrections, events.size)
     is_fitted = (area(fitted) > 0) & (sides(fitted) >= _MIN_SIDE_SHARE * sides(edges)).all(axis=1)
     return with_corners(boxes, np.where(is_fitted[:, None], fitted, edges)), int(is_fitted.sum())
+
+
+def _measure_all(boxes: Rows, events: EventStream, window_us: int, parallax_px: float) -> Floats:
+    edges, velocities = corners(boxes), np.zeros((len(boxes), 2))
+    for rows in tracks(boxes):
+        elapsed = boxes["t"][rows] - boxes["t"][rows[0]]
+        if len(rows) > 1 and np.diff(elapsed).all():
+            velocities[rows] = np.gradient(centres(edges[rows]), elapsed, axis=0)
+    window = lru_cache(1)(lambda t: events.window(t - window_us // 2, t + window_us // 2))
+    measured = np.empty_like(edges)
+    for row in progress.track(np.argsort(boxes["t"]), "tighten"):
+        t = int(boxes["t"][row])
+        measured[row] = _measure(window(t), t, edges[row], velocities[row], parallax_px)
+    return measured
 
 
 def _measure(
@@ -80,7 +83,7 @@ def _measure(
 def _sharpened(
     events: Events, t: int, velocity: Floats, origin: Floats, width: int, height: int
 ) -> NDArray[np.float32]:
-    """Event counts in a patch, with each event moved along the track to where it would be at `t`."""
+    """Event counts in a patch, each event moved along the track to its place at `t`."""
     smear = np.abs(velocity) * (events.t[-1] - events.t[0] if len(events) else 0)
     (left, top), (right, bottom) = origin - smear, origin + smear + (width, height)
     near = events[(events.x >= left) & (events.x < right) & (events.y >= top) & (events.y < bottom)]

@@ -13,6 +13,8 @@ from evdata.core.samples import Rows, Times
 _GATE_IN_BOXES = 1.5
 _FIRST_STEP_GATE_FACTOR = 3
 _UNMATCHED = 1e6
+_MIN_TRACK_BOXES = 3
+_MIN_SEEN_SHARE = 0.4
 
 
 @dataclass
@@ -47,13 +49,12 @@ def link(frames: Iterable[Rows], max_gap_us: int) -> Rows:
 
 def _costs(track: _Track, boxes: Rows, edges: Floats) -> Floats:
     """Distance in box sizes, since small, fast objects do not overlap their last box."""
+    own, theirs = np.linalg.norm(sides(track.edges)), np.linalg.norm(sides(edges), axis=1)
     expected, gate = centres(track.edges), _GATE_IN_BOXES * _FIRST_STEP_GATE_FACTOR
     if track.velocity is not None:
-        expected, gate = (
-            expected + track.velocity * (boxes["t"][0] - track.box["t"]),
-            _GATE_IN_BOXES,
-        )
-    own, theirs = np.linalg.norm(sides(track.edges)), np.linalg.norm(sides(edges), axis=1)
+        # The further it goes unseen, the more it can have turned.
+        travel = track.velocity * (boxes["t"][0] - track.box["t"])
+        expected, gate = expected + travel, _GATE_IN_BOXES + float(np.linalg.norm(travel) / own)
     distance = np.linalg.norm(centres(edges) - expected, axis=1) / np.maximum(own, theirs)
     growth = np.abs(np.log(theirs / own))
     fits = (distance < gate) & (growth < 1) & (boxes["class_id"] == track.box["class_id"])
@@ -61,9 +62,14 @@ def _costs(track: _Track, boxes: Rows, edges: Floats) -> Floats:
     return np.where(fits, distance + growth + 0.5 * (track.velocity is None), _UNMATCHED)
 
 
-def drop_short(boxes: Rows, min_boxes: int) -> Rows:
-    kept = [rows for rows in tracks(boxes) if len(rows) >= min_boxes]
-    return boxes[np.concatenate(kept)] if kept else boxes[:0]
+def drop_flickers(boxes: Rows, looked_at: Times) -> Rows:
+    """Without the tracks that are very short, or missing more often than not."""
+    kept = [boxes[:0]]
+    for track in (boxes[rows] for rows in tracks(boxes)):
+        chances = np.diff(np.searchsorted(looked_at, track["t"][[0, -1]]))[0] + 1
+        if len(track) >= max(min(_MIN_TRACK_BOXES, len(looked_at)), _MIN_SEEN_SHARE * chances):
+            kept.append(track)
+    return np.concatenate(kept)
 
 
 def resample(boxes: Rows, times: Times, max_gap_us: float) -> Rows:

@@ -30,8 +30,12 @@ def describe_recording(recording: Recording) -> dict[str, Any]:
             [stream.parts[0].t_first, stream.parts[-1].t_last]
         ).tolist()
         streams[name] = {
-            "kind": stream.kind, "size": stream.size, "count": stream.count,
-            "t_first": first, "t_last": last, "bytes": sum(part.bytes for part in stream.parts),
+            "kind": stream.kind,
+            "size": stream.size,
+            "count": stream.count,
+            "t_first": first,
+            "t_last": last,
+            "bytes": sum(part.bytes for part in stream.parts),
             "clock": clock.model_dump(),
             "partial": bool(stream.source and stream.source.cut_short),
             "notes": stream.source.notes if stream.source else [],
@@ -122,7 +126,8 @@ def _times(payload: Payload) -> Any:
 def _stream_line(name: str, about: dict[str, Any]) -> str:
     size = "{}x{}".format(*about["size"]) if about["size"] else ""
     seconds = (about["t_last"] - about["t_first"]) / 1e6
-    return f"  {name:<10}{about['count']:>14,} {about['kind']:<9}{size:<10}{seconds:.3f} s from {about['t_first']} us"
+    span = f"{seconds:.3f} s from {about['t_first']} us"
+    return f"  {name:<10}{about['count']:>14,} {about['kind']:<9}{size:<10}{span}"
 
 
 def _clock_words(clock: dict[str, Any]) -> list[str]:

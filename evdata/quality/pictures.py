@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from evdata.core.boxes import centres, corners, sides
+from evdata.core.boxes import area, centres, corners, sides
 from evdata.core.samples import Image, Rows
 from evdata.represent.brightness import colour
 from evdata.store.records import SyncCurve
@@ -25,7 +25,7 @@ def with_boxes(image: Image, boxes: Rows) -> str:
     image = colour(image)
     picture = _drawn(image, corners(boxes), _HEIGHT_PX / image.shape[0])
     if len(boxes):
-        edges = corners(boxes)[boxes["score"].argmax()]
+        edges = corners(boxes)[area(corners(boxes)).argmax()]
         side = int(np.clip(2 * sides(edges).max(), 16, min(image.shape[:2])))
         if (
             sides(edges).max() < _INSET_BELOW_SHARE * image.shape[1]

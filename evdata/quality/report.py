@@ -111,14 +111,12 @@ def _instants(recording: Recording, cameras: list[str]) -> list[int]:
     labelled = (
         recording.labels[name].boxes["t"] for name in cameras[::-1] if name in recording.labels
     )
-    times = next(filter(len, labelled), None)
+    times: Any = next(filter(len, labelled), None)
     if times is None:
         stream = recording[cameras[0]]
-        times = (
-            stream.times
-            if stream.record.kind == "frames"
-            else np.linspace(*stream.span, 100).astype(int)
-        )
+        start, stop = stream.span
+        is_frames = stream.record.kind == "frames"
+        times = stream.times if is_frames else start + (stop - start) * np.arange(100) // 100
     times = np.unique(times)
     return np.unique(
         times[((np.arange(_INSTANTS) + 0.5) * len(times) / _INSTANTS).astype(int)]

@@ -130,7 +130,7 @@ def _fill(value: Any, params: dict[str, Any]) -> Any:
     if isinstance(value, list):
         return [item for item in (_fill(item, params) for item in value) if item is not None]
     if not isinstance(value, str):
-        return value if value is None or isinstance(value, int | float) else str(value)
+        return value
     if any(_param(name, params) is None for name in PLACEHOLDER.findall(value)):
         return None
     return PLACEHOLDER.sub(lambda match: str(params[match[1]]), value)

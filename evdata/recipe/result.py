@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from evdata.core.errors import EvdataError
 
-Status = Literal["done", "unchanged", "failed", "planned"]
+Status = Literal["done", "planned", "unchanged", "failed"]
+"""A stage takes the first of these that any of its recordings has."""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """Runs one stage: plans its jobs, skips what is unchanged and commits the rest."""
 
 from collections import Counter
+from typing import get_args
 
 from evdata.core import progress
 from evdata.core.errors import EvdataError, one_line
 from evdata.core.lazy import load, require_extra
 from evdata.core.model import check_name
 from evdata.core.stage import DatasetOptions, Options, Plan, RecordingOptions, Scope, Stage
-from evdata.recipe.result import Result
+from evdata.recipe.result import Result, Status
 from evdata.store import provenance
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
@@ -62,7 +63,7 @@ def _run_plan(stage: Stage, dataset: Dataset, plan: Plan) -> Result:
         name, reason = next(iter(failed.items()))
         several = f"{len(failed)} of {len(results)} recordings failed, first {name}: "
         error = f"{several if len(results) > 1 else ''}{reason}"
-    status = next(s for s in ("done", "planned", "unchanged", "failed") if s in counts)
+    status = min(counts, key=get_args(Status).index)
     facts = {"version": dataset.version} | ({"orphans": plan.orphans} if stage.planner else {})
     return Result(status, "\n".join(lines), facts, results, error)
 

@@ -65,8 +65,8 @@ class Scene:
             for part in np.rint(vertices).astype(np.int32):
                 cv2.fillConvexPoly(fine, cv2.convexHull(part), 255, shift=_SUBPIXEL_BITS)
             cover += cv2.resize(fine, cover.shape[::-1], interpolation=cv2.INTER_AREA)
-        cover = cover[..., None] / (255 * len(outlines))
-        return region, background[region] * (1 - cover) + np.float32(self._shade) * cover
+        cover /= 255 * len(outlines)
+        return region, background[region] + (self._shade - background[region]) * cover[..., None]
 
 
 def drone_rig() -> Rig:

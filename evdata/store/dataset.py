@@ -145,7 +145,7 @@ class Dataset(Mapping[str, Recording]):
     def _check_writable(self) -> None:
         if self.pin is not None:
             raise ConflictError(
-                f"{self.location}@{self.pin} is a fixed version; leave out @{self.pin} to make changes"
+                f"{self.location}@{self.pin} is a fixed version; to write, leave out @{self.pin}"
             )
 
     def _bucket(self, root: Root, name: str) -> dict[str, str]:

@@ -95,8 +95,9 @@ def unpack_times(steps: Planes, chunk_t: int, start: int, t: NDArray[np.int64]) 
     now = chunk_t - _step(steps, 0)
     for i in range(start):
         now += _step(steps, i)
+    wanted = steps[:, start:]
     for i in range(len(t)):
-        now += _step(steps, np.uint64(start + i))
+        now += _step(wanted, i)
         t[i] = now
 
 
@@ -113,4 +114,4 @@ def count_before(steps: Planes, chunk_t: int, count: int, t: int) -> int:
 
 @kernel
 def _step(steps: Planes, i: int) -> int:
-    return np.int64(steps[0, i]) | np.int64(steps[1, i]) << 8 | np.int64(steps[2, i]) << 16  # type: ignore[return-value]
+    return np.int64(steps[0, i] | steps[1, i] << 8 | steps[2, i] << 16).item()

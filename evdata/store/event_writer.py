@@ -53,6 +53,9 @@ class EventWriter:
 
 
 class _OpenPart:
+    _batch: list[codec.Planes]
+    _batched: int
+
     def __init__(self, part: PartWriter, first: Events, pool: ThreadPoolExecutor) -> None:
         self._part, self._pool = part, pool
         self._x_bits, self._address_bytes = codec.address_layout(first.size)

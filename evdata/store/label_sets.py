@@ -89,6 +89,10 @@ class LabelSets(Mapping[str, Labels]):
         rows = make_boxes(**fields)
         classes = classes or (current.classes if current else class_names(rows))
         edits = Labels.of(stream, classes, rows, () if times is None else times)
+        if stream in recording.names("frames"):
+            strays = np.setdiff1d(edits.times, recording.frames(stream).times)
+            if len(strays):
+                raise FormatError(f"{stream} has no frame at {strays[0]} us; use its own `times`")
         if current is not None:
             # The set's own rhythm says how much time one edited instant stands for.
             grid = np.union1d(current.times, edits.times)

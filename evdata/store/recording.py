@@ -65,7 +65,8 @@ class Recording(Mapping[str, Any]):
         if rig := self.dataset.rig(self.record.rig):
             return rig
         raise NotReadyError(
-            f"the rig {self.record.rig!r} of {self.name} has no calibration; run `evdata rig import`"
+            f"the rig {self.record.rig!r} of {self.name} has no calibration; "
+            "run `evdata rig import`"
         )
 
     def __getitem__(self, name: str) -> Any:

@@ -105,7 +105,7 @@ class ArrayWriter:
             "data_type": self._dtype.name,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shard}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-            "fill_value": False if self._dtype == bool else 0,
+            "fill_value": False if self._dtype.kind == "b" else 0,
             "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
         }
 

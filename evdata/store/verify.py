@@ -13,7 +13,7 @@ _READ_BYTES = 1 << 24
 
 
 def verify(dataset: Dataset, options: Verify) -> Outcome:
-    files = {}
+    files: dict[str, str] = {}
     for recording in dataset.values():
         record = recording.record
         parts = [part for stream in record.streams.values() for part in stream.parts]

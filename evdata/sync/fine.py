@@ -24,7 +24,7 @@ class Profile(NamedTuple):
 
     shifts_us: Times
     sums: Floats
-    """(pairs, shifts, 3): events times frames, events squared and frames squared, about their means."""
+    """(pairs, shifts, 3): sums of events times frames, events squared and frames squared."""
     warps: list[Warp]
 
     def zncc(self, weights: Floats | None = None) -> Floats:
@@ -77,7 +77,7 @@ def _sample_events(
 
     # One pass bins every step by the first of the sampled instants that includes it.
     instants, which = np.unique(np.r_[first + shifts, second + shifts], return_inverse=True)
-    slot = np.searchsorted(instants, t, "right")
+    slot = np.digitize(t, instants)
     used = (slot > 0) & (slot < len(instants)) & (weights != 0)
     order = np.flatnonzero(used)[np.argsort(slot[used].astype(np.uint8), kind="stable")]
     cells, weights = np.r_[cells, cells][order], weights[order]
@@ -88,7 +88,7 @@ def _sample_events(
         blur(views.picture(cells[a:b], weights[a:b]), sigma)[rows, columns]
         for a, b in zip(np.r_[0, edges[:-1]], edges, strict=True)
     ]
-    before, after = np.split(np.cumsum(steps, axis=0)[which], 2)
+    before, after = np.split(np.cumsum(steps, axis=0, dtype=np.float64)[which], 2)
     return np.stack([columns, rows], -1).astype(float), after - before
 
 
@@ -115,7 +115,7 @@ class _Frames:
         """Gauss-Newton on the difference of the two, brought to equal contrast."""
         for _ in range(steps):
             target, frames, gradient = self._sample(events, warp)
-            gain = np.linalg.norm(frames) / max(np.linalg.norm(target), 1e-12)
+            gain = np.linalg.norm(frames) / (np.linalg.norm(target) + 1e-12)
             residual = (gain * target - frames).ravel()
             jacobian = np.einsum("pnk,pnkj->pnj", gradient, self._basis).reshape(-1, len(warp))
             normal = jacobian.T @ jacobian

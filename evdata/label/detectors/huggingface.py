@@ -11,6 +11,8 @@ from evdata.label.stages import LabelDetect
 from evdata.represent.brightness import colour
 from evdata.store.frame_stream import FrameStream
 
+_SMALLEST_INPUT_PX = 480
+
 
 def open_hf(frames: FrameStream, options: LabelDetect) -> Detector:
     name = str(options.detector.file or options.detector.name)
@@ -26,7 +28,11 @@ def open_hf(frames: FrameStream, options: LabelDetect) -> Detector:
             f"cannot load {name!r} as an object detector; check the name and the network "
             f"({one_line(error)[:200]})"
         ) from None
-    model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = model.to(device, memory_format=torch.channels_last).eval()
+    if usual := processor.size.get("shortest_edge"):
+        # Enlarging a frame adds no detail, and takes up to three times as long.
+        processor.size["shortest_edge"] = min(usual, max(min(frames.size), _SMALLEST_INPUT_PX))
 
     @torch.inference_mode()
     def find(number: int, image: Image) -> Rows:

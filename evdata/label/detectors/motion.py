@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.boxes import from_corners
+from evdata.core.boxes import area, centres, corners, from_corners
 from evdata.core.samples import Image, Rows
 from evdata.label.detectors import Detector
 from evdata.label.stages import LabelDetect
@@ -16,8 +16,9 @@ from evdata.store.frame_stream import FrameStream
 from evdata.store.label_sets import UNNAMED_CLASS
 
 _BACKGROUND_FRAMES, _BACKGROUND_SAMPLES = 300, 21
-_MIN_CONTRAST = 14
+_MIN_CONTRAST, _MAX_THRESHOLD = 14, 60
 _NOISE_MULTIPLE = 6
+_EDGE_TOLERANCE = 0.3
 _MIN_AREA_PX = 9
 _JOIN_SHARE_OF_WIDTH = 0.012
 _GRID = 8
@@ -52,32 +53,34 @@ def open_motion(frames: FrameStream, options: LabelDetect) -> Detector:
 def _find(image: Image, background: _Background) -> Rows | None:
     change = _change(image, background.pixels)
     threshold = max(_MIN_CONTRAST, _NOISE_MULTIPLE * float(np.median(change[::4, ::4])))
-    changed = change > threshold
     # When the camera moves, edges change all over the picture, and nothing can be told.
-    cells = background.textured_cells
-    if cells.sum() > _GRID * 2 and _occupied_cells(changed)[cells].mean() > _MAX_CHANGED_CELLS:
+    moved = _occupied_cells(change > threshold)[background.textured_cells]
+    if threshold > _MAX_THRESHOLD or (len(moved) > 2 * _GRID and moved.mean() > _MAX_CHANGED_CELLS):
         return None
+    # Shake and compression disturb the background's own edges most.
+    changed = change > threshold + _EDGE_TOLERANCE * background.edges
     reach = max(round(_JOIN_SHARE_OF_WIDTH * image.shape[1]), 2) | 1
-    joined = cv2.morphologyEx(
-        changed.view(np.uint8), cv2.MORPH_CLOSE, np.ones((reach, reach), np.uint8)
-    )
-    _, _, blobs, _ = cv2.connectedComponentsWithStats(joined)
+    joined = cv2.morphologyEx(changed.view("u1"), cv2.MORPH_CLOSE, np.ones((reach, reach), "u1"))
+    blobs = cv2.connectedComponentsWithStats(joined)[2][1:]
     edges, scores = [], []
-    for x, y, w, h, pixels in blobs[1:]:
+    for x, y, w, h, _ in blobs[blobs[:, cv2.CC_STAT_AREA] >= _MIN_AREA_PX]:
         region = np.s_[y : y + h, x : x + w]
-        peak = (
-            float(np.percentile(change[region][changed[region]], 90))
-            if pixels >= _MIN_AREA_PX
-            else 0
-        )
+        strength = change[region] * changed[region]
+        peak = float(np.percentile(strength[changed[region]], 90)) if strength.any() else 0
         if peak > 2 * threshold and not _is_vacated(image, background, region):
-            # Blur and compression leave a faint halo, which is no part of the object.
-            left, top, width, height = cv2.boundingRect(
-                (change[region] > max(threshold, peak / 4)).view(np.uint8)
-            )
+            # Blur leaves a faint halo, which is no part of the object.
+            left, top, width, height = cv2.boundingRect((strength > peak / 4).view("u1"))
             edges.append([x + left, y + top, x + left + width, y + top + height])
             scores.append(1 - threshold / peak)
-    return from_corners(edges, t=0, score=np.array(scores))
+    return _without_fragments(from_corners(edges, t=0, score=np.array(scores)))
+
+
+def _without_fragments(boxes: Rows) -> Rows:
+    """A blob centred inside a larger one's box is a highlight or limb of the same object."""
+    edges = corners(boxes)
+    middle, size = centres(edges)[:, None], area(edges)
+    inside = ((middle > edges[:, :2]) & (middle < edges[:, 2:])).all(axis=2)
+    return boxes[~(inside & (size[:, None] < size)).any(axis=1)]
 
 
 def _change(image: Image, background: Image) -> NDArray[np.uint8]:

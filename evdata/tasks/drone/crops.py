@@ -67,7 +67,8 @@ class Crops(torch.utils.data.Dataset[Crop]):
 
 def crop_side(samples: Samples) -> int:
     large = np.percentile(sides(corners(samples.boxes)).max(axis=1), 90)
-    return int(np.clip(32 * round(2 * large / 32), *_CROP_RANGE))
+    side = min(round(2 * large / 32), min(samples[0].events.size) // 32)
+    return int(np.clip(32 * side, *_CROP_RANGE))
 
 
 def collate(crops: Sequence[Crop]) -> Batch:

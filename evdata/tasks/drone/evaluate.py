@@ -41,15 +41,15 @@ def evaluate(dataset: Dataset, options: EvalDrone) -> Outcome:
         scores = score(network, progress.track(samples, "score"), card.window_us)
         if "map50" not in scores:
             raise NotReadyError(
-                f"the {split} split has no box of {', '.join(card.classes)} with {MIN_EVENTS} events "
-                "or more to score against; check its labels with `evdata report`"
+                f"the {split} split has no box of {', '.join(card.classes)} with {MIN_EVENTS} "
+                "events or more; check its labels with `evdata report`"
             )
         scores |= {"split": split, "labels": label_set, "fingerprint": made_from}
         if is_run:
             run_folder.write_json(path.parent / run_folder.SCORES, scores)
     summary = (
-        "mAP50 {map50:.3f}, mAP50-95 {map50_95:.3f} on {split}: {frames:,} frames, {boxes:,} boxes, "
-        "and {ignored_boxes:,} ignored for having almost no events"
+        "mAP50 {map50:.3f}, mAP50-95 {map50_95:.3f} on {split}: {frames:,} frames, "
+        "{boxes:,} boxes, and {ignored_boxes:,} ignored for having almost no events"
     )
     return Outcome(summary.format(**scores), scores, unchanged=is_current)
 

@@ -41,7 +41,7 @@ class Network(torch.nn.Module):
 
     @classmethod
     def adapted(cls, path: Path, classes: list[str]) -> tuple[Self, Card | None, list[str]]:
-        """A network that starts from a checkpoint of either kind, with notes on what had to change."""
+        """Start from our own or an ultralytics checkpoint, with notes on what had to change."""
         if stored := _read(path):
             card, config, state = stored
             names = card.classes

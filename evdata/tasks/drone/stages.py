@@ -25,7 +25,7 @@ class TrainDrone(_NeedsTorch, DatasetOptions):
     window_ms: float | None = Field(None, ge=0.1, le=10_000)
     """The events of a frame, centred on its time. By default 33.333, or that of --weights."""
     steps: int | None = Field(None, ge=1)
-    """By default 16 passes over the labelled frames, within 300 to 5000 steps."""
+    """By default 16 passes over the labelled frames, within 400 to 5000 steps and 200 passes."""
     batch_size: int = Field(16, ge=2, le=4096)
     """Crops in a step."""
     crop: int | None = Field(None, ge=64, le=4096, multiple_of=32)

@@ -1,5 +1,7 @@
 """Trains or fine-tunes the detector."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -17,7 +19,8 @@ from evdata.tasks.drone.stages import TrainDrone
 from evdata.tasks.samples import Samples, require_samples
 from evdata.tasks.training import fit
 
-_PASSES, _STEP_RANGE = 16, (300, 5000)
+_PASSES, _MAX_PASSES = 16, 200
+_STEP_RANGE = 400, 5000
 _VALIDATION_FRAMES = 40
 
 
@@ -69,7 +72,7 @@ def train(dataset: Dataset, options: TrainDrone) -> Outcome:
 def _fit(
     network: Network, samples: Samples, held_out: Samples, window_us: int, options: TrainDrone
 ) -> list[dict[str, float]]:
-    steps = options.steps or int(np.clip(_PASSES * len(samples) / options.batch_size, *_STEP_RANGE))
+    steps = options.steps or _default_steps(len(samples) / options.batch_size)
     side = options.crop or crop_side(samples)
     crops = Crops(samples, steps * options.batch_size, side, window_us, options.seed)
     batches = torch.utils.data.DataLoader(
@@ -84,9 +87,16 @@ def _fit(
     return fit(network, batches, steps, options.learning_rate, network.loss, validate)
 
 
+def _default_steps(batches_per_pass: float) -> int:
+    """A network needs some hundreds of steps to start, unless there is almost nothing to learn."""
+    steps = np.clip(_PASSES * batches_per_pass, *_STEP_RANGE)
+    return math.ceil(min(steps, _MAX_PASSES * batches_per_pass))
+
+
 def _outcome(card: run_folder.Card, options: TrainDrone, unchanged: bool) -> Outcome:
     checkpoint, steps = options.out / run_folder.CHECKPOINT, int(card.history[-1]["step"])
-    summary = f"{checkpoint}: {steps} steps on version {card.dataset_version}, for {', '.join(card.classes)}"
+    classes = ", ".join(card.classes)
+    summary = f"{checkpoint}: {classes}, learnt in {steps} steps on version {card.dataset_version}"
     facts = card.model_dump(include={"classes", "dataset_version", "train_recordings", "notes"})
     facts |= {"checkpoint": str(checkpoint), "steps": steps}
     return Outcome("\n".join([summary, *card.notes]), facts, unchanged=unchanged)

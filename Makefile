@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .uv/bin/uv
+
+.PHONY: setup demo test lint bench generate clean
+
+setup: .venv/.ready
+
+demo: setup
+	$(BIN)/evdata demo demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks.speed
+
+# Rewrites schemas/ and docs/reference.md from the stages' definitions.
+generate: setup
+	$(BIN)/python -m evdata.cli.generate
+
+clean:
+	rm -rf .venv .uv demo
+
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet --constraint constraints.txt uv
+
+.venv/.ready: pyproject.toml constraints.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python .uv/bin/python .venv
+	$(UV) pip install --python .venv --constraint constraints.txt \
+		--editable '.[train]' --group dev --group peers
+	touch $@

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+import evdata
+from evdata import EvdataError, make_boxes, stages
+from evdata.core.clock import Clock
+from evdata.store.change import Change
+
+
+def take(dataset):
+    return evdata.open(dataset)["take"]
+
+
+def test_written_boxes_read_back_at_once_and_after_reopening(pair):
+    recording = take(pair)
+    boxes = make_boxes(t=recording["rgb"].times[:3], x=[1, 2, 3], y=4, w=5, h=6, class_id=[0, 1, 0])
+    recording.write_labels("rgb", boxes, ["drone", "bird"])
+    for labels in (recording.labels["rgb"], take(pair).labels["rgb"]):
+        assert labels.classes == ("drone", "bird")
+        assert np.array_equal(labels.boxes, boxes)
+
+
+@pytest.mark.parametrize("drift", [0, 150, -150])
+def test_a_new_sync_leaves_labels_on_their_frames(pair, drift):
+    stages.sync(pair, offset_us=5_000_000)
+    take(pair).write_labels("rgb", make_boxes(t=take(pair)["rgb"].times[5:], x=1, y=1, w=5, h=5))
+    clock = Clock(method="zncc", offset_us=5_123_456, drift_ppm=drift)
+    evdata.open(pair).commit(Change({"take": {"clocks/rgb": clock}}), "test")
+    assert take(pair).labels["rgb"].boxes["t"].tolist() == take(pair)["rgb"].times[5:].tolist()
+
+
+def test_an_edit_outlives_labelling_again(pair):
+    stages.label_detect(pair, classes="drone")
+    times = take(pair)["rgb"].times
+    take(pair).write_labels("rgb", make_boxes(t=times[4], x=99, y=9, w=9, h=9), times=times[4:5])
+    take(pair).write_labels("rgb", make_boxes(t=[], x=0, y=0, w=0, h=0), times=times[7:8])
+    stages.label_detect(pair, classes="drone", min_score=0.2)
+    labels = take(pair).labels["rgb"]
+    assert labels.at(times[4])["x"].tolist() == [99]
+    assert labels.covers(times[7])
+    assert [len(labels.at(t)) for t in times] == [1] * 7 + [0] + [1] * 17
+
+
+def test_writing_back_fewer_boxes_deletes_the_rest(pair):
+    stages.label_detect(pair)
+    kept = take(pair).labels["rgb"].boxes[5:10]
+    take(pair).write_labels("rgb", kept)
+    assert np.array_equal(take(pair).labels["rgb"].boxes, kept)
+    assert len(take(pair).labels["rgb"].times) == 25
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"w": 0}, "size above zero"),
+        ({"x": np.nan}, "finite"),
+        ({"class_id": 3}, "no name"),
+        ({"t": 0.5}, "microseconds"),
+        ({"t": 7}, "no frame"),
+    ],
+)
+def test_impossible_boxes_are_refused(pair, fields, message):
+    with pytest.raises(EvdataError, match=message):
+        take(pair).write_labels("rgb", {"t": 0, "x": 1, "y": 1, "w": 5, "h": 5} | fields, ["drone"])
+    assert evdata.open(pair).version == 1
+
+
+def test_an_instant_needs_a_sync_and_then_holds_all_streams(pair):
+    with pytest.raises(EvdataError, match="not synced"):
+        take(pair).at(5_400_000)
+    stages.sync(pair, offset_us=5_000_000)
+    stages.label_detect(pair)
+    recording = take(pair)
+    instant = recording.at(5_410_000, window_us=10_000)
+    assert instant.events == recording["events"].window(5_405_000, 5_415_000)
+    assert instant.frame_t == 5_400_000
+    assert np.array_equal(instant.frame, recording["rgb"][10])
+    assert instant.labels["rgb"]["x"].tolist() == [50]
+    assert recording.at(9_000_000)[1:] == (None, None, {})
