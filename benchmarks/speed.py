@@ -58,23 +58,26 @@ def windows(raw: Path, dataset: Path, hdf5: Path, length_us: int) -> list[str]:
     stream = evdata.open(dataset)["take"]["events"]
     from_hdf5, from_raw = hdf5_peer.Windows(str(hdf5), stream.size), eventcv.open(str(raw))
     first, stop = stream.span
-    starts = np.random.default_rng(0).integers(first, stop - length_us - 1000, WINDOWS).tolist()
+    # New windows each round, so that no reader's cache has seen them.
+    rounds = np.random.default_rng(0).integers(first, stop - length_us - 1000, (REPEATS, WINDOWS))
     readers: list[Callable[[int, int], np.ndarray]] = [
         lambda t0, t1: stream.render(Histogram(), t0, t1),
         from_hdf5.histogram,
         lambda t0, t1: from_raw.slice(t0_us=t0, t1_us=t1).flatten(normalize=False).numpy(),
     ]
-    ours, theirs, _ = (read(starts[0], starts[0] + length_us) for read in readers)
+    ours, theirs, _ = (read(first, first + length_us) for read in readers)
     if not np.array_equal(ours, theirs[..., [2, 0]].transpose(2, 0, 1)):
         raise AssertionError("evdata and evutils disagree on a histogram")
 
-    def cpu_ms(read: Callable[[int, int], np.ndarray]) -> float:
+    def cpu_ms(read: Callable[[int, int], np.ndarray], starts: list[int]) -> float:
         started = time.process_time()
         for t0 in starts:
             read(t0, t0 + length_us)
         return (time.process_time() - started) * 1000 / WINDOWS
 
-    best = np.min([[cpu_ms(read) for read in readers] for _ in range(REPEATS)], axis=0)
+    best = np.min(
+        [[cpu_ms(read, starts) for read in readers] for starts in rounds.tolist()], axis=0
+    )
     return [*(f"{ms:.2f} ms" for ms in best), f"{best[1:].min() / best[0]:.1f}x"]
 
 

@@ -1,5 +1,7 @@
 """The `evdata` command."""
 
+import atexit
+import gc
 import json
 import sys
 from typing import NoReturn
@@ -27,6 +29,10 @@ def build() -> click.Group:
 
 
 def main() -> NoReturn:
+    # Importing numba makes many objects and little garbage. Sweeping them, and again at exit,
+    # would take a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(build().main(prog_name="evdata", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -20,22 +20,41 @@ _WRAP_US = 1 << 24
 _WRAP_DROP = 2048
 """A smaller drop of TIME_HIGH is a glitch, not a wrap."""
 _MAX_SIDE = 2048
-_BATCH_EVENTS = 4096
+_OFF_ANY_SENSOR = 0xF000
+_BATCH_EVENTS = 2048
 
 
-def _by_type(values: dict[int, int]) -> NDArray[np.int64]:
-    return np.array([values.get(word_type, 0) for word_type in range(16)])
+# The decoder keeps its state in one integer, with these fields. A "group" is that state with the
+# mask of the columns that one word emits.
+_Y_AT, _TIME_AT, _X_AT, _POLARITY_AT = 12, 23, 35, 62
+_MASK, _Y, _TIME = 0xFFF, 0x7FF << _Y_AT, 0xFFF << _TIME_AT
+_X, _POLARITY = (1 << _POLARITY_AT) - (1 << _X_AT), 1 << _POLARITY_AT
 
 
-# Word types follow each other unpredictably, so the decoder looks up what a type does instead of
-# branching on it. A mask of -1 means "take this word's payload".
-_SETS_Y = _by_type({ADDR_Y: -1})
-_SETS_TIME = _by_type({TIME_LOW: -1})
-_SETS_ORIGIN = _by_type({VECT_BASE_X: -1})
-_IS_SINGLE = _by_type({ADDR_X: -1})
-_VECTOR_BITS = _by_type({VECT_12: 0xFFF, VECT_8: 0xFF})
-_VECTOR_STEP = _by_type({VECT_12: 12 << 1, VECT_8: 8 << 1})
-_COMMON = sum(1 << word_type for word_type in range(7) if word_type != 1)
+def _effects() -> NDArray[np.int64]:
+    """What each word type does. Types follow each other unpredictably, so branching is slow.
+
+    A word's value is its payload times `spread`, cut to `taken`, plus a `constant`. It joins the
+    state's `shown` bits to make the group. Its `lasting` bits join the `kept` ones in the state.
+    """
+    column = 1 << _X_AT | 1 << _POLARITY_AT - 11, 0x7FF << _X_AT | _POLARITY
+    origin, table = _X | _POLARITY, np.zeros((6, 16), np.int64)
+    table[3:5] = -1
+    for word_type, effect in {
+        # spread, taken, constant, shown, kept, lasting
+        ADDR_Y: (1 << _Y_AT, _Y, 0, -1, ~_Y, _Y),
+        TIME_LOW: (1 << _TIME_AT, _TIME, 0, -1, ~_TIME, _TIME),
+        VECT_BASE_X: (*column, 0, -1, ~origin, origin),
+        ADDR_X: (*column, 1, ~origin, -1, 0),
+        VECT_12: (1, 0xFFF, 12 << _X_AT, -1, -1, _X),
+        VECT_8: (1, 0xFF, 8 << _X_AT, -1, -1, _X),
+    }.items():
+        table[:, word_type] = effect
+    return table
+
+
+_SPREAD, _TAKEN, _CONSTANT, _SHOWN, _KEPT, _LASTING = _effects()
+_TABLED = sum(1 << word_type for word_type in np.flatnonzero(_SPREAD).tolist())
 _IGNORED = 1 << _CONTINUED_4 | 1 << _OTHERS | 1 << _CONTINUED_12
 _BIT_COUNT = np.bitwise_count(np.arange(4096))
 _LOWEST_BIT = np.bitwise_count((np.arange(4096) & -np.arange(4096)) - 1)
@@ -55,102 +74,83 @@ def _decode(
     p: NDArray[np.uint8],
     triggers: Rows,
 ) -> tuple[int, int, int]:
-    state = states[0]
+    state, groups = states[0], np.zeros(_BATCH_EVENTS + MAX_EVENTS_PER_WORD, np.int64)
     used = count = pulses = 0
-    while not state.has_time and used < len(words):
-        word_type, payload = words[used] >> 12, words[used] & 0xFFF
-        if word_type == TIME_HIGH:
-            state.has_time, state.time_high = 1, payload
-        elif word_type == ADDR_Y:
-            state.y = payload
-        state.untimed_events += _BIT_COUNT[payload & _VECTOR_BITS[word_type]]
-        state.untimed_events += word_type == ADDR_X
-        used += 1
-
-    groups = np.zeros(_BATCH_EVENTS + MAX_EVENTS_PER_WORD, np.int64)
     while used < len(words) and pulses < len(triggers) and count + MAX_EVENTS_PER_WORD < len(t):
         room = min(_BATCH_EVENTS, len(t) - count - MAX_EVENTS_PER_WORD)
-        taken, found, fired = _scan(
-            words[used:], states, t[count:], groups, room, triggers[pulses:]
-        )
-        _expand(groups, found, t[count:], x[count:], y[count:], p[count:])
-        used, count, pulses = used + taken, count + found, pulses + fired
+        same_high = TIME_HIGH << 12 | state.time_high if state.has_time else -1
+        taken, found, state.fields = _scan(words[used:], state.fields, same_high, groups, room)
+        time_base = state.wrapped_us + (state.time_high << 12)
+        _expand(groups[:found], time_base, t[count:], x[count:], y[count:], p[count:])
+        used += taken
+        if state.has_time:
+            count += found
+        else:
+            state.untimed_events += found
+        if used == len(words) or found >= room:
+            continue
+        word_type, payload = words[used] >> 12, words[used] & 0xFFF
+        used += 1
+        if word_type == TIME_HIGH:
+            state.wrapped_us += _WRAP_US * (state.time_high - payload >= _WRAP_DROP)
+            state.has_time, state.time_high, state.fields = 1, payload, state.fields & ~_TIME
+        elif word_type != EXT_TRIGGER:
+            state.undefined_words += 1
+        elif state.has_time:
+            pulse = triggers[pulses]
+            pulse.t = time_base + (state.fields >> _TIME_AT & 0xFFF)
+            pulse.channel, pulse.value = payload >> 8, payload & 1
+            pulses += 1
     return used, count, pulses
 
 
 @kernel
 def _scan(
-    words: NDArray[np.uint16],
-    states: NDArray[Any],
-    t: NDArray[np.int64],
-    groups: NDArray[np.int64],
-    room: int,
-    triggers: Rows,
+    words: NDArray[np.uint16], fields: int, same_high: int, groups: NDArray[np.int64], room: int
 ) -> tuple[int, int, int]:
-    """Write each emitting word's time and `origin << 24 | y << 12 | mask` at its first event.
+    """Write each word's group at its first event, until there is no room or a rare word comes.
 
-    An origin is `x << 1 | polarity`. Other words write there too, and are then overwritten.
+    Words that emit nothing write there too, and are then overwritten.
     """
-    state = states[0]
-    time_base, time_low = state.wrapped_us + (state.time_high << 12), state.time_low
-    row, vector_origin = state.y, state.vector_origin
-    used = count = pulses = 0
-    while used < len(words) and count < room:
-        word = np.int64(words[np.uint64(used)])
-        word_type, payload = np.uint64(word >> 12), word & 0xFFF
-        used += 1
-        if _COMMON >> (word >> 12) & 1:
-            origin = (payload & 0x7FF) << 1 | payload >> 11
-            row ^= (row ^ payload) & _SETS_Y[word_type]
-            time_low ^= (time_low ^ payload) & _SETS_TIME[word_type]
-            vector_origin ^= (vector_origin ^ origin) & _SETS_ORIGIN[word_type]
-            single = _IS_SINGLE[word_type]
-            mask = payload & _VECTOR_BITS[word_type] | single & 1
-            first = vector_origin ^ (vector_origin ^ origin) & single
-            vector_origin += _VECTOR_STEP[word_type]
-            t[np.uint64(count)] = time_base + time_low
-            groups[np.uint64(count)] = first << 24 | row << 12 | mask
-            count += _BIT_COUNT[np.uint64(mask)]
-        elif word_type == TIME_HIGH:
-            if payload != state.time_high:
-                if state.time_high - payload >= _WRAP_DROP:
-                    state.wrapped_us += _WRAP_US
-                state.time_high, time_low = payload, 0
-                time_base = state.wrapped_us + (payload << 12)
-        elif word_type == EXT_TRIGGER:
-            pulse = triggers[pulses]
-            pulse.t, pulse.channel, pulse.value = time_base + time_low, payload >> 8, payload & 1
-            pulses += 1
-            if pulses == len(triggers):
-                break
-        elif not _IGNORED >> (word >> 12) & 1:
-            state.undefined_words += 1
-    state.time_low, state.y, state.vector_origin = time_low, row, vector_origin
+    used = count = np.uint64(0)
+    while used < np.uint64(len(words)) and count < np.uint64(room):
+        word = words[used]
+        kind = np.uint64(word >> 12)
+        if not (_TABLED | _IGNORED) >> np.int64(kind) & 1 | (word == same_high):
+            break
+        value = np.int64(word & 0xFFF) * _SPREAD[kind] & _TAKEN[kind] | _CONSTANT[kind]
+        lasting = value & _LASTING[kind]
+        groups[count] = fields & _SHOWN[kind] | value ^ lasting
+        fields = (fields & _KEPT[kind]) + lasting
+        used += np.uint64(1)
+        count += _BIT_COUNT[np.uint64(value & _MASK)]
     groups[count] = 0
-    return used, count, pulses
+    return int(np.int64(used)), int(np.int64(count)), fields
 
 
 @kernel
 def _expand(
     groups: NDArray[np.int64],
-    count: int,
+    time_base: int,
     t: NDArray[np.int64],
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
     p: NDArray[np.uint8],
 ) -> None:
     """Give each event its group's next set bit, and leave `groups` zeroed."""
-    group = now = 0
-    for i in range(count):
-        continues = -np.int64(groups[i] == 0)
-        group = groups[i] | group & (group - 1) & continues
-        now = t[i] ^ (t[i] ^ now) & continues
-        groups[i], t[i] = group, now
-        x[i] = min((group >> 25) + _LOWEST_BIT[np.uint64(group & 0xFFF)], 0xFFFF)
-    for i in range(count):
-        y[i] = groups[i] >> 12 & 0x7FF
-        p[i] = groups[i] >> 24 & 1
-    groups[:count] = 0
+    group = 0
+    for i in range(len(groups)):
+        group = groups[i] | group & (group - 1) & -np.int64(groups[i] == 0)
+        groups[i], x[i] = group, _LOWEST_BIT[np.uint64(group & _MASK)]
+    for i in range(len(groups)):
+        t[i] = time_base + (groups[i] >> _TIME_AT & 0xFFF)
+    for i in range(len(groups)):
+        x[i] += min((groups[i] & _X) >> _X_AT, _OFF_ANY_SENSOR)
+    for i in range(len(groups)):
+        y[i] = groups[i] >> _Y_AT & 0x7FF
+    for i in range(len(groups)):
+        p[i] = groups[i] >> _POLARITY_AT & 1
+    groups[:] = 0
 
 
 class Encoder:

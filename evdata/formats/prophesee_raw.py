@@ -15,7 +15,7 @@ from evdata.formats.word_decoder import WordDecoder
 
 _DECODERS = {"EVT2": evt2.decoder, "EVT3": evt3.decoder}
 _VERSIONS = {"2.0": "EVT2", "2.1": "EVT21", "3.0": "EVT3"}
-_READ_BYTES = 1 << 19
+_READ_BYTES = 1 << 21
 _MAX_HEADER_BYTES = 1 << 16
 
 # Cameras often write no `% end`, and the first payload byte can be `%`, so a header line has to

@@ -9,17 +9,10 @@ from evdata.core.events import Events
 from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Rows
 
-STATE = np.dtype(
-    [
-        (name, "i8")
-        for name in (
-            *("has_time", "wrapped_us", "time_high", "time_low", "y", "vector_origin"),
-            *("untimed_events", "undefined_words"),
-        )
-    ]
-)
+_COUNTERS = ("untimed_events", "undefined_words")
+STATE = np.dtype([(n, "i8") for n in ("has_time", "wrapped_us", "time_high", "fields", *_COUNTERS)])
 
-_BLOCK_EVENTS = 1 << 18
+_BLOCK_EVENTS = 1 << 19
 _BLOCK_TRIGGERS = 1 << 12
 MAX_EVENTS_PER_WORD = 12
 

@@ -13,6 +13,7 @@ from evdata.core.model import Size
 CHUNK_EVENTS = 1 << 14
 STEP_BYTES = 3
 MAX_STEP_US = (1 << 8 * STEP_BYTES) - 1
+_STRIDE = 512
 
 Planes = NDArray[np.uint8]
 """(bytes of each value, events)."""
@@ -46,15 +47,20 @@ def pack(
     addresses: Planes,
     start: int,
 ) -> None:
-    """Write events into one chunk's planes, from column `start` on."""
-    values = np.empty(len(t), np.uint32)
-    values[0] = t[0] - previous
-    for i in range(len(t) - 1):
-        values[i + 1] = t[i + 1] - t[i]
-    _to_planes(values, steps, start)
-    for i in range(len(t)):
-        values[i] = (y[i] << 1 | p[i]) << x_bits | x[i]
-    _to_planes(values, addresses, start)
+    """Write events into the planes of successive chunks, from event `start` on."""
+    values, done = np.empty(CHUNK_EVENTS, np.uint32), 0
+    while done < len(t):
+        chunk, column = divmod(start + done, CHUNK_EVENTS)
+        count = min(CHUNK_EVENTS - column, len(t) - done)
+        times, columns, rows, signs = t[done:], x[done:], y[done:], p[done:]
+        values[0] = times[0] - previous
+        for i in range(count - 1):
+            values[i + 1] = times[i + 1] - times[i]
+        _to_planes(values[:count], steps[chunk], column)
+        for i in range(count):
+            values[i] = (rows[i] << 1 | signs[i]) << x_bits | columns[i]
+        _to_planes(values[:count], addresses[chunk], column)
+        done, previous = done + count, times[count - 1]
 
 
 @kernel
@@ -92,9 +98,7 @@ def unpack_addresses(
 @kernel
 def unpack_times(steps: Planes, chunk_t: int, start: int, t: NDArray[np.int64]) -> None:
     """Fill `t` from the events at `start` and after. `chunk_t` is the chunk's first time."""
-    now = chunk_t - _step(steps, 0)
-    for i in range(start):
-        now += _step(steps, i)
+    now = chunk_t - _step(steps, 0) + _sum(steps, 0, start)
     wanted = steps[:, start:]
     for i in range(len(t)):
         now += _step(wanted, i)
@@ -104,12 +108,29 @@ def unpack_times(steps: Planes, chunk_t: int, start: int, t: NDArray[np.int64]) 
 @kernel
 def count_before(steps: Planes, chunk_t: int, count: int, t: int) -> int:
     """How many of a chunk's first `count` events are earlier than `t`."""
-    now = chunk_t - _step(steps, 0)
-    for i in range(count):
+    now, first = chunk_t - _step(steps, 0), 0
+    while first + _STRIDE < count:
+        stride = _sum(steps, first, first + _STRIDE)
+        if now + stride >= t:
+            break
+        now, first = now + stride, first + _STRIDE
+    for i in range(first, count):
         now += _step(steps, i)
         if now >= t:
             return i
     return count
+
+
+@kernel
+def _sum(steps: Planes, start: int, stop: int) -> int:
+    """Plane by plane, which vectorises."""
+    total = 0
+    for byte in range(STEP_BYTES):
+        plane, subtotal = steps[byte, start:stop], 0
+        for i in range(len(plane)):
+            subtotal += plane[i]
+        total += subtotal << 8 * byte
+    return total
 
 
 @kernel

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,105 +18,118 @@ from evdata.store.shards import compress
 PART_EVENTS = 1 << 26
 """Bounds a part's index, and so the cost of the first read, however long the stream."""
 
-_BATCH_CHUNKS = 16
-_THREADS = min(os.cpu_count() or 1, 4)
+_BATCH_EVENTS = 32 * CHUNK_EVENTS
+_ENCODERS = min(os.cpu_count() or 1, 4)
+_MAX_QUEUED = 3 * _ENCODERS
+_LARGEST_KEPT_BYTES = 30 << 20
+
+
+class _Encoded(NamedTuple):
+    count: int
+    chunk_t: list[int]
+    steps: list[bytes]
+    addresses: list[bytes]
 
 
 class EventWriter:
+    """The caller only cuts batches. A pool encodes them, and one thread writes them in order."""
+
     def __init__(self, new_part: Callable[[], PartWriter]) -> None:
+        # Freeing one large block makes glibc keep smaller ones, instead of returning each batch's
+        # memory to the kernel and faulting it in again: a fifth of the time on sparse streams.
+        np.empty(_LARGEST_KEPT_BYTES, np.uint8)
         self._new_part = new_part
-        self._pool = ThreadPoolExecutor(_THREADS)
-        self._open: _OpenPart | None = None
-        self._sealing: list[Future[Part]] = []
+        self._encoders, self._disk = ThreadPoolExecutor(_ENCODERS), ThreadPoolExecutor(1)
+        self._queued: deque[Future[Any]] = deque()
+        self._sealed: list[Future[Part]] = []
+        self._part: _OpenPart | None = None
+        self._batch: list[Events] = []
+        self._in_part = self._before_batch = self._latest = 0
 
     def append(self, events: Events) -> None:
         while len(events):
-            part = self._open = self._open or _OpenPart(self._new_part(), events, self._pool)
-            fitting = codec.count_before_gap(events.t[: PART_EVENTS - part.count], part.t_last)
-            part.append(events[:fitting])
-            if fitting < len(events) or part.count == PART_EVENTS:
+            if self._part is None:
+                self._part, self._in_part = _OpenPart(self._new_part(), events), 0
+                self._before_batch = self._latest = int(events.t[0])
+            room = min(PART_EVENTS - self._in_part, _BATCH_EVENTS - self._in_part % _BATCH_EVENTS)
+            fitting = codec.count_before_gap(events.t[:room], self._latest)
+            if fitting:
+                self._batch.append(events[:fitting])
+                self._in_part, self._latest = self._in_part + fitting, int(events.t[fitting - 1])
+            if fitting < min(room, len(events)) or self._in_part == PART_EVENTS:
                 self._seal()
+            elif fitting == room:
+                self._submit()
             events = events[fitting:]
 
     def close(self) -> tuple[Part, ...]:
         self._seal()
-        return tuple(part.result() for part in self._sealing)
+        self._wait(0)
+        return tuple(part.result() for part in self._sealed)
 
     def stop(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._disk.shutdown(cancel_futures=True)
+        self._encoders.shutdown(cancel_futures=True)
+
+    def _submit(self) -> None:
+        if self._part and self._batch:
+            encoded = self._encoders.submit(_encode, self._batch, self._before_batch)
+            self._queued.append(self._disk.submit(self._part.write, encoded))
+            self._batch, self._before_batch = [], self._latest
+            self._wait(_MAX_QUEUED)
 
     def _seal(self) -> None:
-        if self._open:
-            self._open.flush()
-            # Sealing waits for the disk, and decoding need not.
-            self._sealing.append(self._pool.submit(self._open.seal))
-            self._open = None
+        if self._part:
+            self._submit()
+            # Sealing waits for the drive, and the next part need not.
+            self._wait(0)
+            self._sealed.append(self._encoders.submit(self._part.seal, self._latest))
+            self._part = None
+
+    def _wait(self, still_queued: int) -> None:
+        while len(self._queued) > still_queued:
+            self._queued.popleft().result()
 
 
 class _OpenPart:
-    _batch: list[codec.Planes]
-    _batched: int
-
-    def __init__(self, part: PartWriter, first: Events, pool: ThreadPoolExecutor) -> None:
-        self._part, self._pool = part, pool
-        self._x_bits, self._address_bytes = codec.address_layout(first.size)
-        self._arrays = [
-            part.array(name, np.uint8, (CHUNK_EVENTS, width), planar=True)
-            for name, width in (("step", STEP_BYTES), ("address", self._address_bytes))
-        ]
-        self.count, self.t_last = 0, int(first.t[0])
+    def __init__(self, part: PartWriter, first: Events) -> None:
+        self._part = part
+        self._x_bits, address_bytes = codec.address_layout(first.size)
+        self._steps = part.array("step", np.uint8, (CHUNK_EVENTS, STEP_BYTES), planar=True)
+        self._addresses = part.array(
+            "address", np.uint8, (CHUNK_EVENTS, address_bytes), planar=True
+        )
         self._chunk_t: list[int] = []
-        self._compressing: deque[tuple[Future[list[list[bytes]]], int]] = deque()
-        self._start_batch()
 
-    def append(self, events: Events) -> None:
-        done = 0
-        while done < len(events):
-            chunk, start = divmod(self._batched, CHUNK_EVENTS)
-            piece = events[done : done + CHUNK_EVENTS - start]
-            if start == 0:
-                self._chunk_t.append(int(piece.t[0]))
-            steps, addresses = (planes[chunk] for planes in self._batch)
-            codec.pack(*piece.columns, self.t_last, self._x_bits, steps, addresses, start)
-            self.t_last = int(piece.t[-1])
-            done, self._batched = done + len(piece), self._batched + len(piece)
-            if self._batched == _BATCH_CHUNKS * CHUNK_EVENTS:
-                self._submit(backlog=2 * _THREADS)
-        self.count += len(events)
+    def write(self, encoding: Future[_Encoded]) -> None:
+        batch = encoding.result()
+        self._steps.append_compressed(batch.steps, batch.count)
+        self._addresses.append_compressed(batch.addresses, batch.count)
+        self._chunk_t += batch.chunk_t
 
-    def flush(self) -> None:
-        chunk, start = divmod(self._batched, CHUNK_EVENTS)
-        for planes in self._batch:
-            planes[chunk, :, start:] = 0
-        self._submit(backlog=0)
-
-    def seal(self) -> Part:
+    def seal(self, t_last: int) -> Part:
         self._part.write("chunk_t", np.array(self._chunk_t, np.int64))
-        t_first = self._chunk_t[0]
-        return self._part.seal(self.count, t_first, self.t_last, kind="events", x_bits=self._x_bits)
-
-    def _start_batch(self) -> None:
-        self._batched = 0
-        self._batch = [
-            np.empty((_BATCH_CHUNKS, width, CHUNK_EVENTS), np.uint8)
-            for width in (STEP_BYTES, self._address_bytes)
-        ]
-
-    def _submit(self, backlog: int) -> None:
-        chunks = -(-self._batched // CHUNK_EVENTS)
-        filled = [planes[:chunks] for planes in self._batch]
-        self._compressing.append((self._pool.submit(_compress, filled), self._batched))
-        self._start_batch()
-        while len(self._compressing) > backlog:
-            compressed, rows = self._compressing.popleft()
-            for array, frames in zip(self._arrays, compressed.result(), strict=True):
-                array.append_compressed(frames, rows)
+        count, t_first = self._steps.rows, self._chunk_t[0]
+        return self._part.seal(count, t_first, t_last, kind="events", x_bits=self._x_bits)
 
 
-def _compress(columns: list[codec.Planes]) -> list[list[bytes]]:
-    steps, addresses = columns
+def _encode(blocks: list[Events], previous: int) -> _Encoded:
+    x_bits, address_bytes = codec.address_layout(blocks[0].size)
+    count = sum(map(len, blocks))
+    chunks = -(-count // CHUNK_EVENTS)
+    steps, addresses = (
+        np.empty((chunks, n, CHUNK_EVENTS), "u1") for n in (STEP_BYTES, address_bytes)
+    )
+    steps[-1] = addresses[-1] = 0
+    done, chunk_t = 0, []
+    for block in blocks:
+        codec.pack(*block.columns, previous, x_bits, steps, addresses, done)
+        chunk_t += block.t[-done % CHUNK_EVENTS :: CHUNK_EVENTS].tolist()
+        done, previous = done + len(block), int(block.t[-1])
     # The upper bytes of the steps are nearly all zero, so they share one section.
-    return [
+    return _Encoded(
+        count,
+        chunk_t,
         [compress(planes[0], planes[1:].reshape(-1)) for planes in steps],
         [compress(*planes) for planes in addresses],
-    ]
+    )

@@ -20,6 +20,10 @@ from evdata.core.errors import CorruptError
 from evdata.store.storage import Storage
 
 _LEVEL = 1
+# Sensor data has runs but few other repeats, so searching less is both faster and smaller.
+_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(
+    _LEVEL, min_match=7, hash_log=6, write_checksum=1, write_content_size=1
+)
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 _ZSTD = {"name": "zstd", "configuration": {"level": _LEVEL, "checksum": True}}
 _TRANSPOSE = {"name": "transpose", "configuration": {"order": [1, 0]}}
@@ -27,7 +31,7 @@ _TRANSPOSE = {"name": "transpose", "configuration": {"order": [1, 0]}}
 
 class _Contexts(threading.local):
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+        self.compressor = zstandard.ZstdCompressor(compression_params=_PARAMETERS)
         self.decompressor = zstandard.ZstdDecompressor()
 
 

@@ -19,12 +19,12 @@ def plain_evt3(words):
     for word in words.tolist():
         kind, value = word >> 12, word & 0xFFF
         if kind == 0x8:
-            if high is not None and value != high:
-                wraps, low = wraps + (high - value >= 2048), 0
+            if value != high:
+                wraps, low = wraps + ((high or 0) - value >= 2048), 0
             high = value
         elif kind == 0x0:
             y = value & 0x7FF
-        elif high is None:
+        elif high is None and kind in (0x2, 0xA):
             continue
         now = (wraps << 24) + ((high or 0) << 12) + low
         if kind == 0x6:
@@ -35,7 +35,8 @@ def plain_evt3(words):
             base, polarity = value & 0x7FF, value >> 11
         elif kind in (0x4, 0x5):
             width = 12 if kind == 0x4 else 8
-            events += [(now, base + bit, y, polarity) for bit in range(width) if value >> bit & 1]
+            bits = [bit for bit in range(width) if value >> bit & 1 and high is not None]
+            events += [(now, base + bit, y, polarity) for bit in bits]
             base += width
         elif kind == 0xA:
             triggers.append((now, value >> 8, value & 1))

@@ -20,7 +20,11 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("outside")
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(folder / "site")
-    environment = os.environ | {"PYTHONPATH": str(folder / "site"), "HF_HUB_OFFLINE": "1"}
+    environment = os.environ | {
+        "PYTHONPATH": str(folder / "site"),
+        "HF_HUB_OFFLINE": "1",
+        "NUMBA_CACHE_DIR": "",
+    }
 
     def run():
         finished = command("demo", "--json", cwd=folder, env=environment)
@@ -39,7 +43,7 @@ def test_the_demo_reaches_its_figures(demo):
         facts["held_out"]
         not in json.loads((folder / "run/run.json").read_text())["train_recordings"]
     )
-    assert (folder.parent / "site/evdata/sync/__pycache__").is_dir(), "the wheel's code did not run"
+    assert list(folder.parent.glob("site/evdata/**/*.nbi")), "the wheel's kernels did not run"
 
 
 def test_a_second_demo_repeats_no_work(demo):

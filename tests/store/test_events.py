@@ -24,7 +24,7 @@ def store(location, events, block=7001):
 
 
 CASES = {
-    "dense, with equal times across chunks": {"count": 300_000, "size": (1280, 720), "span_us": 40},
+    "dense, with equal times across chunks": {"count": 600_000, "size": (1280, 720), "span_us": 40},
     "epoch times": {"count": 100_000, "span_us": 10**7, "start": 1_700_000_000_000_000},
     "hours of silence": {"count": 60, "span_us": 10**11, "start": -(10**9)},
     "a very large sensor": {"count": 40_000, "size": (4100, 2200)},
@@ -35,7 +35,7 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_windows_and_renders_equal_a_plain_selection(dataset, case, monkeypatch):
-    monkeypatch.setattr(event_writer, "PART_EVENTS", 280_000)
+    monkeypatch.setattr(event_writer, "PART_EVENTS", 560_000)
     events, random = random_events(0, **CASES[case]), np.random.default_rng(1)
     stream = store(dataset, events)
     assert Events.concatenate(list(stream.blocks()), events.size) == events
@@ -113,15 +113,20 @@ def test_workers_read_a_stream_that_was_already_in_use(dataset, method):
 
 
 def test_a_deleted_file_and_a_flipped_byte_fail_reading_and_are_named(dataset):
-    (part,) = store(dataset, random_events(0, 40_000)).record.parts
+    events = random_events(0, 40_000)
+    (part,) = store(dataset, events).record.parts
     addresses, steps = (dataset / part.path / name / "c.0.0" for name in ("address", "step"))
-    whole = addresses.read_bytes()
+    whole, noticed = addresses.read_bytes(), 0
     for position in [*range(0, len(whole), 997), *range(len(whole) - 48, len(whole))]:
-        addresses.write_bytes(
-            whole[:position] + bytes([whole[position] ^ 0x11]) + whole[position + 1 :]
-        )
-        with pytest.raises(EvdataError, match="address"):
-            evdata.open(dataset)["take"]["events"].render(Histogram(), 0, 10**6)
+        flipped = bytearray(whole)
+        flipped[position] ^= 0x11
+        addresses.write_bytes(flipped)
+        try:
+            # A few of zstd's bits carry nothing, so a flip may also leave the events as they were.
+            assert evdata.open(dataset)["take"]["events"].window(0, 10**6) == events
+        except EvdataError as error:
+            noticed += "address" in str(error)
+    assert noticed > 0.95 * (len(whole) // 997 + 48)
     steps.unlink()
     with pytest.raises(EvdataError, match="is missing"):
         evdata.open(dataset)["take"]["events"].window(10, 20)
