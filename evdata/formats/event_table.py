@@ -63,7 +63,7 @@ def _named_columns(table: NumberTable) -> tuple[list[int], str | None] | None:
     found = {
         role: (position, match)
         for role, pattern in _HEADERS.items()
-        for position, name in enumerate(table.header or ())
+        for position, name in enumerate((table.header or [])[: table.columns])
         if (match := re.fullmatch(pattern, name))
     }
     if len(found) < len(_HEADERS):

@@ -34,9 +34,11 @@ class MotFile(NamedTuple):
     """Rows that the file itself marks as not to be counted, with a score of 0."""
 
 
-def read_mot(path: Path, frame_times: Times) -> MotFile:
+def read_mot(path: Path, frame_times: Times, allow_empty: bool = False) -> MotFile:
     table = NumberTable(existing(path), min_columns=6)
     if table.is_blank:
+        if not allow_empty:
+            raise FormatError(f"{path} is empty; if nothing is in view, say so with --allow-empty")
         return MotFile(np.empty(0, BOX), 0)
     if not table.columns:
         raise FormatError(f"{path} is not a MOT file: it has no rows of frame, id, x, y, w, h")
@@ -75,6 +77,8 @@ def _columns(table: NumberTable) -> list[int | None]:
         for pattern in _HEADERS
     ]
     if None not in named[:6]:
+        if texts := [i for i in named if i is not None and i >= table.columns]:
+            raise FormatError(f"{table.path}: column {texts[0] + 1} must hold numbers, not text")
         return named
     present = 7 if table.columns >= 10 else table.columns
     return [i if i < present else None for i in range(len(_HEADERS))]

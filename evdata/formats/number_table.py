@@ -7,8 +7,9 @@ microsecond after rounding.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +20,12 @@ from evdata.core.jit import kernel
 
 MAX_TITLE_LINES = 100
 MAX_COLUMNS = 64
-MAX_LINE_BYTES = 1 << 16
-_BLOCK_BYTES = 1 << 21
+MAX_LINE_LENGTH = 1 << 16
+_BLOCK_LENGTH = 1 << 21
 
 _NUMBER = re.compile(r"(?i)[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|true|false")
 _POWERS = 10 ** np.arange(19)
-_NEWLINE, _POINT, _COMMA, _MINUS, _PLUS, _HASH, _ZERO, _E = b"\n.,-+#0e"
+_NEWLINE, _POINT, _COMMA, _MINUS, _PLUS, _HASH, _ZERO, _E, _A, _Z = b"\n.,-+#0eAZ"
 _LOWER_CASE = 0x20
 _TRUE, _FALSE = (np.frombuffer(word, np.uint8) for word in (b"true", b"false"))
 _PADDING = np.isin(np.arange(256), list(b' \t\r"'))
@@ -48,44 +49,48 @@ class Column:
 
 
 class NumberTable:
-    """Skips a title, comments and empty rows, and finds the separator and any header."""
+    """Skips a title, comments and empty rows, and finds the separator and any header.
+
+    `header` can be longer than `columns`: named columns of text at the end of a row are not read.
+    """
 
     def __init__(self, path: Path, min_columns: int) -> None:
         self.path, self.columns = path, 0
         self.header: list[str] | None = None
         above: list[str] = []
-        with path.open("rb") as file:
-            for line in islice(iter(lambda: file.readline(MAX_LINE_BYTES), b""), MAX_TITLE_LINES):
-                text = line.decode("utf-8-sig", "replace").strip()
-                separator, cells = _split(text)
-                if min_columns <= len(cells) <= MAX_COLUMNS and all(map(_NUMBER.fullmatch, cells)):
-                    self.columns, self._separator = len(cells), separator
-                    self._start = file.tell() - len(line.removeprefix(b"\xef\xbb\xbf"))
-                    self._first_line = len(above) + 1
-                    self.header = _header(above, separator, len(cells))
-                    break
-                above.append(text)
+        with self._open() as file:
+            for line in islice(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), MAX_TITLE_LINES):
+                self._separator, cells = _split(line.strip())
+                numbers = len(list(takewhile(_NUMBER.fullmatch, cells)))
+                if min_columns <= numbers <= MAX_COLUMNS:
+                    self.header = _header(above, self._separator, len(cells))
+                    if numbers == len(cells) or self.header:
+                        self.columns = numbers
+                        break
+                above.append(line.strip())
         # A bad first row must not pass for a title, and be dropped without a word.
         for number, text in enumerate(above, 1):
             cells = _split(text)[1]
             if len(cells) >= 2 and 2 * sum(bool(_NUMBER.fullmatch(c)) for c in cells) > len(cells):
                 raise self._bad_line(number, text, f"{self.columns or min_columns} numbers")
+        self._lines_above = len(above)
         self.is_blank = not any(text.strip(",;") for text in above) and not self.columns
 
     def blocks(self) -> Iterator[list[Column]]:
         if not self.columns:
             return
-        line = self._first_line
-        with self.path.open("rb") as file:
-            file.seek(self._start)
-            while data := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
-                text = np.frombuffer(data + b"\n", np.uint8)
+        has_text, lines_read = len(self.header or ()) > self.columns, self._lines_above
+        with self._open() as file:
+            for _ in range(lines_read):
+                file.readline(MAX_LINE_LENGTH)
+            while block := file.read(_BLOCK_LENGTH) + file.readline(MAX_LINE_LENGTH):
+                text = np.frombuffer(f"{block}\n".encode(), np.uint8)
                 values = np.empty((2, self.columns, len(text) // (2 * self.columns) + 1), np.int64)
-                rows, bad_line = _parse(text, ord(self._separator), values)
+                rows, bad_line = _parse(text, ord(self._separator), has_text, values)
                 if bad_line >= 0:
-                    bad_text = data.split(b"\n")[bad_line].decode(errors="replace").strip()
-                    raise self._bad_line(line + bad_line, bad_text, f"{self.columns} numbers")
-                line += data.count(b"\n")
+                    number, line = lines_read + bad_line + 1, block.split("\n")[bad_line]
+                    raise self._bad_line(number, line.strip(), f"{self.columns} numbers")
+                lines_read += block.count("\n")
                 if rows:
                     yield [Column(*values[:, i, :rows]) for i in range(self.columns)]
 
@@ -93,6 +98,9 @@ class NumberTable:
         """The whole table."""
         blocks = [np.stack([column.floats() for column in block], -1) for block in self.blocks()]
         return np.concatenate(blocks) if blocks else np.empty((0, self.columns))
+
+    def _open(self) -> TextIO:
+        return self.path.open(encoding="utf-8-sig", errors="replace")
 
     def _bad_line(self, number: int, text: str, expected: str) -> FormatError:
         return FormatError(f"{self.path} line {number} is {text[:80]!r}; expected {expected}")
@@ -115,7 +123,9 @@ def _header(above: list[str], separator: str, columns: int) -> list[str] | None:
 
 
 @kernel
-def _parse(text: NDArray[np.uint8], separator: int, values: NDArray[np.int64]) -> tuple[int, int]:
+def _parse(
+    text: NDArray[np.uint8], separator: int, has_text: bool, values: NDArray[np.int64]
+) -> tuple[int, int]:
     """Fill `values[:, column, row]`. Return the rows read, and the first bad line or -1.
 
     `text` ends in a newline, which stops every inner loop.
@@ -126,7 +136,9 @@ def _parse(text: NDArray[np.uint8], separator: int, values: NDArray[np.int64]) -
         while True:
             while _PADDING[text[i]]:
                 i += 1
-            if text[i] == _NEWLINE or text[i] == _HASH:
+            # A spreadsheet's #N/A is no comment.
+            is_comment = text[i] == _HASH and not _A <= text[i + 1] <= _Z
+            if text[i] == _NEWLINE or is_comment or (has_text and column == values.shape[1]):
                 break
             if text[i] == separator:
                 saw_empty_cell = True

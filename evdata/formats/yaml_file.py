@@ -37,7 +37,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not existing(path).is_file() or path.stat().st_size > MAX_BYTES:
         raise FormatError(f"{path} is not a YAML file of at most {MAX_BYTES >> 20} MB")
     # OpenCV starts its files with a directive that is not valid YAML.
-    data = re.sub(rb"\A(\xef\xbb\xbf)?%YAML:.*", b"", path.read_bytes())
+    data = re.sub(rb"(?m)^(\xef\xbb\xbf)?%YAML:[^\r\n]*", b"", path.read_bytes())
     try:
         document = yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:

@@ -18,7 +18,7 @@ def import_labels(recording: Recording, options: LabelImport) -> Outcome:
     # Boxes on events are numbered by the frames of the recording's camera.
     frames = recording.frames(None if options.on in recording.names("events") else options.on)
     inputs = [f"streams/{options.on}", *recording.clocks_between(options.on, frames.name)]
-    boxes, ignored = read_mot(options.file, frames.times)
+    boxes, ignored = read_mot(options.file, frames.times, options.allow_empty)
     needed = int(boxes["class_id"].max(initial=0)) + 1
     if options.names and needed > len(options.names):
         raise FormatError(

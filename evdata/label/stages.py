@@ -43,6 +43,8 @@ class LabelImport(PatternOptions):
     """The stream whose pixels the boxes are in."""
     names: Names = []
     """The names of classes 1, 2 and so on, as drone,bird."""
+    allow_empty: bool = False
+    """Take an empty file to mean that no frame shows anything."""
     name: str | None = None
     """The label set to write. By default it is named after its stream."""
 

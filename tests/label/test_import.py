@@ -38,8 +38,10 @@ def test_the_ten_column_layout_has_no_class(pair):
     ]
 
 
-def test_an_empty_file_says_that_nothing_is_there(pair):
-    labels = imported(pair, "")
+def test_an_empty_file_means_an_empty_take_only_when_asked(pair):
+    with pytest.raises(EvdataError, match="is empty"):
+        imported(pair, "")
+    labels = imported(pair, "", allow_empty=True)
     assert (len(labels.boxes), len(labels.times)) == (0, 25)
 
 

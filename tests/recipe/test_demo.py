@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
+import shlex
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+import evdata
 from evdata import make_boxes, stages
 from evdata.core.boxes import corners, iou
 from evdata.simulate.flight import Flight
@@ -67,3 +71,20 @@ def test_its_detector_finds_the_true_boxes_of_a_new_flight(demo, tmp_path, datas
     assert len(found) > 50
     assert np.mean(np.array(overlaps) > 0.5) > 0.9
     assert len(stages.predict_drone(tmp_path / "a.raw", weights=demo[0] / "run")["detections"]) > 50
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/storage.md"])
+def test_the_examples_in_the_docs_run(demo, page, monkeypatch):
+    monkeypatch.chdir(demo[0].parent)
+    examples = re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert examples
+    for language, text in examples:
+        if language == "python":
+            exec(text, {})
+        elif language == "yaml":
+            Path("example.yaml").write_text(text)
+            assert evdata.run("example.yaml", release="v1").status == "done"
+        else:
+            for line in text.splitlines():
+                finished = command(*shlex.split(line)[1:])
+                assert finished.returncode == 0, finished.stderr
