@@ -25,7 +25,7 @@ _LARGEST_KEPT_BYTES = 30 << 20
 
 
 class _Encoded(NamedTuple):
-    count: int
+    rows: int
     chunk_t: list[int]
     steps: list[bytes]
     addresses: list[bytes]
@@ -103,8 +103,8 @@ class _OpenPart:
 
     def write(self, encoding: Future[_Encoded]) -> None:
         batch = encoding.result()
-        self._steps.append_compressed(batch.steps, batch.count)
-        self._addresses.append_compressed(batch.addresses, batch.count)
+        self._steps.append_compressed(batch.steps, batch.rows)
+        self._addresses.append_compressed(batch.addresses, batch.rows)
         self._chunk_t += batch.chunk_t
 
     def seal(self, t_last: int) -> Part:
