@@ -36,4 +36,5 @@ $(UV):
 	$(UV) venv --quiet --allow-existing --python .uv/bin/python .venv
 	$(UV) pip install --python .venv --constraint constraints.txt --compile-bytecode \
 		--editable '.[train]' --group dev --group peers
+	$(BIN)/python -m compileall -q evdata
 	touch $@

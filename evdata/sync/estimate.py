@@ -18,6 +18,8 @@ from evdata.sync.views import Views
 MIN_ZNCC = 0.35
 
 _SCREENING_PAIRS, _PAIRS = 12, 40
+_MIN_AGREEING_PAIRS = 4
+_QUIET_SHARE = 0.05
 _SIGMA = 1.5
 _DECOYS_IN_FRAMES = (-12, 12)
 _RESAMPLINGS = 200
@@ -53,7 +55,9 @@ def estimate(views: Views, known: Clock | None = None) -> tuple[Clock, SyncCurve
         clock, warp = _corrected(clock, profile, views.frames.own_times[pairs]), profile.best_warp
 
     zncc, uncertainty = profile.zncc(), _uncertainty(profile, views.period_us)
-    _require_match(float(zncc.max()))
+    # A fitted alignment can lay a frame or two over noise, so several must match on their own.
+    each = np.sort(profile.zncc(np.eye(len(pairs)))[:, zncc.argmax()])
+    _require_match(float(min(zncc.max(), each[-_MIN_AGREEING_PAIRS:][0])))
     if uncertainty > views.period_us / 4 or zncc.argmax() in (0, len(zncc) - 1):
         raise RefusedError("the motion is too slow or too steady to fix the time to a frame")
     curve = SyncCurve(
@@ -114,11 +118,14 @@ def _require_match(zncc: float) -> None:
 
 
 def _pairs(views: Views, activity: Floats, clock: Clock, count: int) -> NDArray[np.intp]:
-    """The most active frame pair from each of `count` stretches of the overlap."""
+    """The most active frame pair from each of `count` stretches of the overlap's motion."""
     times, (start, stop) = clock.to_recording(views.frames.own_times), views.events.span
     is_regular = np.diff(times) < 1.5 * views.period_us
     inside = (times[:-1] >= start + views.period_us) & (times[1:] <= stop - views.period_us)
     usable = np.flatnonzero(is_regular & inside & (activity > 0))
+    # One hand wave in a long, still recording has to supply all the pairs.
+    lively = np.sort(activity[usable])[-_MIN_AGREEING_PAIRS:].min(initial=np.inf)
+    usable = usable[activity[usable] >= _QUIET_SHARE * lively]
     stretches = np.array_split(usable, count)
     return np.array([each[activity[each].argmax()] for each in stretches if len(each)], np.intp)
 

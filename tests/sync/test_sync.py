@@ -100,6 +100,12 @@ def test_scenes_that_cannot_tell_are_refused_but_take_a_given_offset(
     assert evdata.open(dataset)["take"]["rgb"].times[0] == 137_000
 
 
+def test_a_short_wave_in_a_long_still_recording_is_enough(tmp_path, dataset):
+    film(tmp_path, dataset, lambda t: wandering(2 * np.clip(t, 30, 31.5)), seconds=60, step_s=0.008)
+    stages.sync(dataset)
+    assert abs(evdata.open(dataset)["take"].clock("rgb").offset_us - 137_000) < 3000
+
+
 def test_unrelated_streams_are_refused(pair):
     with pytest.raises(EvdataError, match="match at no offset"):
         stages.sync(pair)
