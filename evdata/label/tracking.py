@@ -6,7 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from evdata.core.boxes import BOX, NO_TRACK, Origin, centres, corners, sides, tracks, with_corners
+from evdata.core.boxes import (
+    BOX,
+    NO_TRACK,
+    Origin,
+    centres,
+    corners,
+    sides,
+    sort_boxes,
+    tracks,
+    with_corners,
+)
 from evdata.core.camera import Floats
 from evdata.core.samples import Rows, Times
 
@@ -72,6 +82,18 @@ def drop_flickers(boxes: Rows, looked_at: Times) -> Rows:
     return np.concatenate(kept)
 
 
+def _without_merged(boxes: Rows) -> Rows:
+    """Without gap fillers centred in a detected box: the object was found there, with another."""
+    detected = sort_boxes(boxes[boxes["origin"] != Origin.INTERPOLATED])
+    times, edges = np.ascontiguousarray(detected["t"]), corners(detected)
+    middles, is_merged = centres(corners(boxes)), np.zeros(len(boxes), bool)
+    for row in np.flatnonzero(boxes["origin"] == Origin.INTERPOLATED):
+        now = slice(*np.searchsorted(times, boxes["t"][row] + np.arange(2)))
+        around = ((edges[now, :2] < middles[row]) & (middles[row] < edges[now, 2:])).all(axis=1)
+        is_merged[row] = (around & (detected["class_id"][now] == boxes["class_id"][row])).any()
+    return boxes[~is_merged]
+
+
 def resample(boxes: Rows, times: Times, max_gap_us: float) -> Rows:
     """Each track at those of `times` where it has a box, or a gap short enough to bridge."""
     pieces = [boxes[:0]]
@@ -87,4 +109,4 @@ def resample(boxes: Rows, times: Times, max_gap_us: float) -> Rows:
         between["t"], between["origin"] = wanted, Origin.INTERPOLATED
         between["score"] = np.minimum(track["score"][before], track["score"][after])
         pieces += [track[before[is_own]], between[~is_own & (gap <= max_gap_us)]]
-    return np.concatenate(pieces)
+    return _without_merged(np.concatenate(pieces))

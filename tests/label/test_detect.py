@@ -31,6 +31,12 @@ def test_two_movers_keep_their_tracks_through_a_gap_and_a_flicker_is_dropped(tmp
     assert np.flatnonzero(upper["origin"] == Origin.INTERPOLATED).tolist() == [10, 11]
 
 
+def test_movers_that_touch_share_one_box_with_no_filler_inside_it(tmp_path, dataset):
+    paths = [[(4 * n, 50) for n in range(35)], [(140 - 4 * n, 54) for n in range(35)]]
+    labels, _ = detect(tmp_path, dataset, np.minimum.reduce([square_frames(p) for p in paths]))
+    assert [len(labels.at(t)) for t in labels.times[[5, 17, 18, 30]]] == [2, 1, 1, 2]
+
+
 def test_the_place_that_a_resting_object_leaves_is_no_object(tmp_path, dataset):
     labels, _ = detect(
         tmp_path, dataset, square_frames([(10, 50)] * 20 + [(40 + 8 * n, 50) for n in range(10)])
