@@ -4,7 +4,7 @@ from evdata.calibrate.stages import RigAssign, RigImport
 from evdata.core.errors import FormatError, not_found
 from evdata.core.model import Size
 from evdata.core.rig import Rig
-from evdata.formats.kalibr import read_camchain
+from evdata.formats.calibration.kalibr import read_camchain
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 

@@ -13,8 +13,9 @@ from evdata.core.stage import Stage
 
 _GROUPS = {
     "simulate": "Make recordings whose truth is known.",
-    "rig": "Import calibrations, and tie recordings to them.",
-    "label": "Detect, import and transfer boxes.",
+    "rig": "Import and export calibrations, and tie recordings to them.",
+    "label": "Detect, import, transfer and fix labels.",
+    "review": "Have people check and correct boxes in Label Studio.",
     "train": "Train or fine-tune a task's model.",
     "eval": "Score a trained model.",
     "predict": "Run a trained model.",

@@ -19,6 +19,7 @@ class Origin(IntEnum):
     INTERPOLATED = 3
     TRANSFERRED = 4
     SIMULATED = 5
+    REVIEWED = 6
 
 
 BOX = np.dtype(
@@ -29,10 +30,17 @@ BOX = np.dtype(
         ("track_id", "<i4"),
         ("score", "<f4"),
         ("origin", "u1"),
+        ("doubt", "<f4"),
     ]
 )
 NO_TRACK = -1
-_DEFAULTS = {"class_id": 0, "track_id": NO_TRACK, "score": 1.0, "origin": Origin.WRITTEN}
+_DEFAULTS = {
+    "class_id": 0,
+    "track_id": NO_TRACK,
+    "score": 1.0,
+    "origin": Origin.WRITTEN,
+    "doubt": 0.0,
+}
 
 
 def make_boxes(**fields: ArrayLike) -> Rows:

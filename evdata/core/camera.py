@@ -4,8 +4,9 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike, NDArray
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from evdata.core.model import Model, Size
 
@@ -16,13 +17,13 @@ _CONVERGED = 1e-9
 
 
 class Camera(Model):
-    """A pinhole camera with radial-tangential (k1, k2, p1, p2) or equidistant distortion."""
+    """A pinhole camera with equidistant distortion, or OpenCV's k1, k2, p1, p2[, k3[, k4-k6]]."""
 
     model: Literal["radtan", "equidistant"]
     size: Size
     focal: tuple[PositiveFloat, PositiveFloat]
     centre: tuple[float, float]
-    coefficients: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
+    coefficients: tuple[float, ...] = Field((0.0, 0.0, 0.0, 0.0), min_length=4, max_length=8)
 
     @property
     def matrix(self) -> Floats:
@@ -56,14 +57,20 @@ class Camera(Model):
         return np.concatenate([ideal * np.sinc(angle / np.pi), np.cos(angle)], -1)
 
     @cached_property
-    def _radial(self) -> tuple[float, ...]:
-        return (1.0, *self.coefficients[: 2 if self.model == "radtan" else 4])
+    def _radial(self) -> tuple[Polynomial, Polynomial]:
+        """The numerator and denominator of the radial gain, in the squared radius."""
+        k = self.coefficients
+        if self.model == "radtan":
+            return Polynomial([1, *k[:2], *k[4:5]]), Polynomial([1, *k[5:]])
+        return Polynomial([1, *k]), Polynomial([1])
 
     @cached_property
     def _fold_radius(self) -> float:
         """Past this radius the polynomial turns back, and would put far points in the image."""
-        slope = [(2 * power + 1) * k for power, k in enumerate(self._radial)]
-        squares = np.roots(slope[::-1])
+        (above, below), twice_r2 = self._radial, Polynomial([0, 2])
+        squares = (
+            above * below + twice_r2 * (above.deriv() * below - above * below.deriv())
+        ).roots()
         return float(
             np.sqrt(squares.real[np.isreal(squares) & (squares.real > 0)].min(initial=np.inf))
         )
@@ -71,9 +78,10 @@ class Camera(Model):
     def _distort(self, ideal: Floats) -> Floats:
         x, y = ideal[..., 0], ideal[..., 1]
         r2 = x * x + y * y
-        distorted = ideal * np.polyval(self._radial[::-1], r2)[..., None]
+        above, below = self._radial
+        distorted = ideal * np.divide(above(r2), below(r2))[..., None]
         if self.model == "radtan":
-            p1, p2 = self.coefficients[2:]
+            p1, p2 = self.coefficients[2:4]
             distorted[..., 0] += 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
             distorted[..., 1] += 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
         return distorted

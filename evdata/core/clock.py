@@ -12,7 +12,8 @@ from evdata.core.samples import Times
 class Clock(Model):
     """`recording time = t + offset_us + drift_ppm * 1e-6 * (t - anchor_us)`."""
 
-    method: Literal["reference", "unsynced", "zncc", "given", "truth"]
+    method: Literal["reference", "unsynced", "host", "zncc", "given", "truth"]
+    """`host` is a first guess from the recording computer's stamps, and no sync."""
     offset_us: int = 0
     drift_ppm: float = 0.0
     anchor_us: int = 0
@@ -21,7 +22,7 @@ class Clock(Model):
 
     @property
     def is_synced(self) -> bool:
-        return self.method != "unsynced"
+        return self.method not in ("unsynced", "host")
 
     def shifted(self, by_us: float, by_ppm: float = 0.0) -> "Clock":
         offset, drift = self.offset_us + round(by_us), round(self.drift_ppm + by_ppm, 3)

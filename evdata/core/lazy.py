@@ -6,7 +6,10 @@ from typing import Any
 
 from evdata.core.errors import NotReadyError
 
-_EXTRA_MODULES = {"train": ("torch", "torchvision", "ultralytics", "transformers")}
+_EXTRA_MODULES = {
+    "train": ("torch", "torchvision", "ultralytics", "transformers"),
+    "review": ("label_studio_sdk",),
+}
 
 
 def load(reference: str) -> Any:

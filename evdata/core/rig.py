@@ -1,10 +1,12 @@
 """Cameras that are bolted together."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from evdata.core.camera import Camera, Floats
-from evdata.core.errors import not_found
+from evdata.core.errors import NotReadyError, not_found
 from evdata.core.model import Model
 
 
@@ -13,7 +15,7 @@ class Rig(Model):
 
     cameras: dict[str, Camera]
     camera_from_rig: dict[str, list[list[float]]]
-    """4x4 transforms, in metres."""
+    """4x4 transforms, in metres. A camera of which only the lens is known has none."""
     revision: int = 1
     """Counts this rig's calibrations. The earlier ones stay in earlier dataset versions."""
 
@@ -40,8 +42,35 @@ class Rig(Model):
         same = (self.cameras, self.camera_from_rig) == (earlier.cameras, earlier.camera_from_rig)
         return earlier if same else self.model_copy(update={"revision": earlier.revision + 1})
 
+    def joined(self, other: "Rig") -> "Rig":
+        """With the cameras that only `other` has, placed through a camera that both have placed."""
+        poses = self.camera_from_rig or other.camera_from_rig
+        if link := next(
+            (name for name in self.camera_from_rig if name in other.camera_from_rig), ""
+        ):
+            added = (name for name in other.camera_from_rig if name not in poses)
+            poses = poses | {
+                n: (other.transform(link, n) @ self._pose(link)).tolist() for n in added
+            }
+        cameras = self.cameras | other.cameras | self.cameras
+        return self.model_copy(update={"cameras": cameras, "camera_from_rig": poses})
+
+    def renamed(self, names: Mapping[str, str]) -> "Rig":
+        """With only the cameras in `names`, under their new names."""
+        return Rig(
+            cameras={new: self.cameras[old] for old, new in names.items() if old in self},
+            camera_from_rig={
+                names[n]: pose for n, pose in self.camera_from_rig.items() if n in names
+            },
+        )
+
     def _pose(self, stream: str) -> Floats:
-        return np.array(self.camera_from_rig[self._known(stream)])
+        if self._known(stream) not in self.camera_from_rig:
+            raise NotReadyError(
+                f"the rig knows the lens of {stream} but not where it is; run `evdata calibrate` "
+                "or `evdata rig import`"
+            )
+        return np.array(self.camera_from_rig[stream])
 
     def _known(self, stream: str) -> str:
         if stream not in self.cameras:

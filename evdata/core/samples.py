@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Kind = Literal["events", "frames", "imu", "triggers"]
+Kind = Literal["events", "frames", "depth", "imu", "triggers", "poses", "commands"]
+CAMERA_KINDS = ("events", "frames", "depth")
 
 Image = NDArray[np.uint8]
 """(h, w) grey or (h, w, 3) RGB."""
@@ -21,10 +22,24 @@ IMU = np.dtype([("t", "<i8"), ("acceleration", "<f4", 3), ("angular_velocity", "
 TRIGGER = np.dtype([("t", "<i8"), ("channel", "u1"), ("value", "u1")])
 """`value` is 1 for a rising edge and 0 for a falling one."""
 
+POSE = np.dtype([("t", "<i8"), ("position", "<f8", 3), ("orientation", "<f8", 4)])
+"""`world_from_body`, in metres and as a quaternion x, y, z, w."""
+
+COMMAND = np.dtype([("t", "<i8"), ("velocity", "<f4", 3), ("angular_velocity", "<f4", 3)])
+"""In m/s and rad/s."""
+
+ROW_TYPES: dict[Kind, np.dtype[Any]] = {
+    "imu": IMU,
+    "triggers": TRIGGER,
+    "poses": POSE,
+    "commands": COMMAND,
+}
+
 
 class Frame(NamedTuple):
     t: int
-    pixels: Image
+    pixels: NDArray[Any]
+    """An `Image`, or (h, w) uint16 depth."""
 
 
 def nearest_index(times: Times, t: int) -> int:

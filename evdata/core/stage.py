@@ -115,6 +115,8 @@ class Stage:
     """Whether it may start a dataset that does not exist yet."""
     planner: str | None = None
     """A function from options to a `Plan`, for stages that do not just select recordings."""
+    skips_calibration: bool = False
+    """Whether calibration takes are left out unless they are named."""
 
     @property
     def description(self) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
-from evdata.formats.hints import TimeUnit
+from evdata.formats.hints import Hints, TimeUnit
 from evdata.formats.number_table import Column, NumberTable
-from evdata.formats.source import UNKNOWN_SIZE
+from evdata.formats.source import UNKNOWN_SIZE, Source, StreamInfo
 
 DECIMALS_TO_US: dict[str, int] = {"s": 6, "ms": 3, "us": 0, "ns": -3}
 
@@ -29,6 +29,11 @@ _UNITS = {
 }
 _SLOWEST_EVENTS_PER_S = 1000
 _OFF_ANY_SENSOR = 0xFFFF
+
+
+def open_event_table(path: Path, hints: Hints) -> Source:
+    packets = (("events", events) for events in read_event_table(path, hints.time_unit))
+    return Source("event text", "dvs", {"events": StreamInfo("events", hints.size)}, packets)
 
 
 def read_event_table(path: Path, unit: TimeUnit | None) -> Iterator[Events]:

@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from evdata.core.model import Size
-from evdata.core.stage import Options
+from evdata.core.stage import Names, Options
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
@@ -23,4 +23,10 @@ class Hints(Options):
     size: Annotated[Size, BeforeValidator(_as_size, json_schema_input_type=str)] | None = None
     """The event sensor's WIDTHxHEIGHT, for files that do not state it."""
     time_unit: TimeUnit | None = None
-    """The unit of a text file's times, where it cannot be told from the file."""
+    """The unit of a table's times, where it cannot be told from the file."""
+    fps: float | None = Field(None, gt=0, le=1e6)
+    """The frame rate of a folder of images that has no times."""
+    depth_scale: float | None = Field(None, gt=0, le=1)
+    """Metres per unit of 16-bit depth, for files that do not state it."""
+    topics: Names = []
+    """Read only these topics of a bag. They may be globs."""

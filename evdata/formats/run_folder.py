@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from evdata.core.errors import FormatError, NotFoundError
 from evdata.core.model import Model
-from evdata.formats.registry import existing
+from evdata.formats.files import existing
 
 CHECKPOINT, CARD, SCORES = "model.pt", "run.json", "eval.json"
 

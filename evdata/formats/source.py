@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core.events import Events
+from evdata.core.labels import Labels
 from evdata.core.model import Size
+from evdata.core.rig import Rig
 from evdata.core.samples import Frame, Kind, Rows, Times
 
 UNKNOWN_SIZE: Size = (2048, 4096)
@@ -40,6 +42,12 @@ class StreamInfo:
     size: Size | None = None
     lens: str = ""
     """Streams of one source with the same lens and size share their pixel grid."""
+    clock: str = ""
+    """Streams of one source with the same word here share a clock."""
+    host_offset_us: int | None = None
+    """The recording computer's time minus the stream's own, where the file holds both."""
+    depth_scale: float | None = None
+    """Metres per unit of depth."""
     read: int = 0
     rejected: int = 0
     """Events that were read but lie off the sensor or have no time."""
@@ -47,7 +55,7 @@ class StreamInfo:
 
 @dataclass
 class Source:
-    """An opened file. Its streams share one clock. Counts are final once `packets` is spent."""
+    """An opened file. Sizes, counts, rig and labels are final once `packets` is spent."""
 
     format: str
     device: str
@@ -58,3 +66,9 @@ class Source:
     """Why only a part of the file could be read."""
     skipped: dict[str, int] = field(default_factory=dict)
     """Counts of what the file holds besides its streams."""
+    rig: Rig | None = None
+    """The file's own calibration, by stream name."""
+    labels: dict[str, Labels] = field(default_factory=dict)
+    """By the name of the stream that they are on, and in that stream's time."""
+    notes: list[str] = field(default_factory=list)
+    """What a user should know of how the file was read, such as which stamps were used."""

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from evdata.core.errors import FormatError, one_line
-from evdata.formats.registry import existing
+from evdata.formats.files import existing
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000

@@ -8,7 +8,7 @@ from typing import Any
 import torch  # noqa: F401 - first, because ultralytics would cap its threads at one
 
 from evdata.core.errors import FormatError, one_line
-from evdata.formats.registry import existing
+from evdata.formats.files import existing
 
 _ENVIRONMENT = {
     "YOLO_OFFLINE": "true",  # no analytics, update checks or font downloads

@@ -1,62 +1,83 @@
-"""Stores files as the streams of a recording. Each file is one device, with a clock of its own."""
+"""Stores files as the streams of a recording. Each file has clocks of its own."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from evdata.core.errors import ConflictError, FormatError
+from evdata.core.samples import CAMERA_KINDS
 from evdata.formats.hints import Hints
 from evdata.formats.reading import open_source
-from evdata.formats.registry import fingerprint
+from evdata.formats.registry import identify
 from evdata.formats.source import Source
 from evdata.ingest.stages import Ingest, NamedFile
 from evdata.store.change import Change, Outcome
 from evdata.store.recording import Recording
-from evdata.store.records import SourceFile, Stream
+from evdata.store.records import LabelLayer, SourceFile, Stream
 from evdata.store.writing import write_streams
 
 
 def ingest(recording: Recording, options: Ingest) -> Outcome:
-    streams = store_files(recording, options.files, options)
-    entries = stream_entries(streams) | options.entries()
+    entries = store_files(recording, options.files, options) | options.entries()
     if all(recording.record.entry(key) == value for key, value in entries.items()):
         return Outcome("already stored")
+    streams = _streams_of(entries)
     facts = {"streams": {name: _facts(stream) for name, stream in streams.items()}}
-    return Outcome(summarise(streams) or "metadata set", facts, Change({recording.name: entries}))
+    return Outcome(summarise(entries) or "metadata set", facts, Change({recording.name: entries}))
 
 
-def store_files(
-    recording: Recording, files: Sequence[NamedFile], hints: Hints
-) -> dict[str, Stream]:
-    """Write the parts of the files that the recording does not hold yet."""
+def store_files(recording: Recording, files: Sequence[NamedFile], hints: Hints) -> dict[str, Any]:
+    """Write the parts of the files that the recording does not hold yet. Return their entries."""
     sources = [open_source(file.path, hints) for file in files]
-    streams: dict[str, Stream] = {}
+    entries: dict[str, Any] = {}
     for file, source, names in zip(files, sources, _stream_names(files, sources), strict=True):
-        content = fingerprint(file.path)
-        if _is_stored(recording, file, content, list(names.values())):
-            continue
-        written = write_streams(recording, source, names, device=next(iter(names.values()), ""))
-        if not written:
-            raise FormatError(f"{file.path} is {source.format} but holds no data")
-        for name, stream in written.items():
-            origin = SourceFile(
-                file=file.path.absolute().name,
-                format=source.format,
-                fingerprint=content,
-                cut_short=source.cut_short,
-                rejected=source.streams[name].rejected,
-                skipped=source.skipped,
-            )
-            streams[names[name]] = stream.model_copy(update={"source": origin})
-    return streams
+        content = identify(file.path)
+        if not _is_stored(recording, file, content, list(names.values())):
+            entries |= _store(recording, file, content, source, names)
+    return entries
 
 
 def stream_entries(streams: dict[str, Stream]) -> dict[str, Any]:
     return {f"streams/{name}": stream for name, stream in streams.items()}
 
 
-def summarise(streams: dict[str, Stream]) -> str:
+def _store(
+    recording: Recording, file: NamedFile, content: str, source: Source, names: dict[str, str]
+) -> dict[str, Any]:
+    device = next(iter(names.values()), "")
+    written = write_streams(recording, source, names, device)
+    if not written:
+        raise FormatError(f"{file.path} is {source.format} but holds no data")
+    entries: dict[str, Any] = {}
+    for name, stream in written.items():
+        origin = SourceFile(
+            file=file.path.absolute().name,
+            format=source.format,
+            fingerprint=content,
+            cut_short=source.cut_short,
+            rejected=source.streams[name].rejected,
+            skipped=source.skipped,
+            remarks=source.notes,
+        )
+        entries[f"streams/{names[name]}"] = stream.model_copy(update={"source": origin})
+        if labels := source.labels.get(name):
+            renamed = replace(labels, stream=names[name])
+            entries[f"labels/{names[name]}"] = recording.labels.store_own(names[name], renamed)
+    if source.rig:
+        entries[f"own_rigs/{device}"] = source.rig.renamed({name: names[name] for name in written})
+    return entries
+
+
+def _streams_of(entries: dict[str, Any]) -> dict[str, Stream]:
+    return {k.partition("/")[2]: entry for k, entry in entries.items() if isinstance(entry, Stream)}
+
+
+def summarise(entries: dict[str, Any]) -> str:
+    streams = _streams_of(entries)
     counts = [f"{name} {stream.count:,}" for name, stream in streams.items()]
+    layers = [entry for entry in entries.values() if isinstance(entry, LabelLayer)]
+    counts += [f"{layer.part.count:,} boxes on {layer.stream}" for layer in layers]
     sources = [stream.source for stream in streams.values() if stream.source]
     notes = [note for source in sources for note in source.notes]
     return "; ".join([", ".join(counts), *dict.fromkeys(notes)])
@@ -108,5 +129,5 @@ def _wanted_names(given: str | None, source: Source) -> dict[str, str]:
     """A given name goes to a file's only camera. Everything else takes it as a prefix."""
     if given is None or given in source.streams:
         return {name: name for name in source.streams}
-    cameras = [name for name, info in source.streams.items() if info.kind in ("events", "frames")]
+    cameras = [name for name, info in source.streams.items() if info.kind in CAMERA_KINDS]
     return {name: given if [name] == cameras else f"{given}.{name}" for name in source.streams}

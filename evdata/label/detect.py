@@ -16,10 +16,10 @@ from evdata.core.samples import Image, Rows
 from evdata.label import tracking
 from evdata.label.classes import map_classes
 from evdata.label.detectors import BACKENDS, Detector
-from evdata.label.outcome import labelled
 from evdata.label.stages import LabelDetect
 from evdata.store.change import Outcome
 from evdata.store.frame_stream import FrameStream
+from evdata.store.labelled import labelled
 from evdata.store.recording import Recording
 
 _MAX_GAP_US = 400_000

@@ -1,12 +1,8 @@
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from evdata.core.stage import LocalPath, Names, RecordingOptions, Scope, Stage, Texts
-from evdata.ingest.patterns import Fields, PatternOptions
-from evdata.ingest.stages import PLANNER
+from evdata.core.stage import RecordingOptions, Scope, Stage, Texts
 from evdata.label.detectors import BACKENDS, Choice, parse_choice
 
 
@@ -34,28 +30,6 @@ class LabelDetect(RecordingOptions):
         return BACKENDS[self.detector.backend].extras
 
 
-class LabelImport(PatternOptions):
-    """Import boxes from a MOT file, whose frame numbers count decoded frames from 1."""
-
-    file: LocalPath
-    """The MOT text file. The path may hold {fields} and wildcards."""
-    on: str
-    """The stream whose pixels the boxes are in."""
-    names: Names = []
-    """The names of classes 1, 2 and so on, as drone,bird."""
-    allow_empty: bool = False
-    """Take an empty file to mean that no frame shows anything."""
-    name: str | None = None
-    """The label set to write. By default it is named after its stream."""
-
-    @property
-    def paths(self) -> list[Path]:
-        return [self.file]
-
-    def for_files(self, paths: Sequence[Path], fields: Fields) -> Self:
-        return self.model_copy(update={"file": paths[0]})
-
-
 class LabelTransfer(RecordingOptions):
     """Carry boxes to another camera through the clocks and the rig, and fill short gaps."""
 
@@ -75,14 +49,13 @@ class LabelTransfer(RecordingOptions):
 
 _SELECTED = ("dataset", "recording")
 STAGES = (
-    Stage("label detect", LabelDetect, "evdata.label.detect:detect", Scope.RECORDING, _SELECTED),
     Stage(
-        "label import",
-        LabelImport,
-        "evdata.label.importing:import_labels",
+        "label detect",
+        LabelDetect,
+        "evdata.label.detect:detect",
         Scope.RECORDING,
-        (*_SELECTED, "file"),
-        planner=PLANNER,
+        _SELECTED,
+        skips_calibration=True,
     ),
     Stage(
         "label transfer",
@@ -90,5 +63,6 @@ STAGES = (
         "evdata.label.transfer:transfer",
         Scope.RECORDING,
         _SELECTED,
+        skips_calibration=True,
     ),
 )

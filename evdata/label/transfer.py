@@ -8,11 +8,11 @@ from evdata.core.errors import FormatError, NotReadyError, not_found, suggest
 from evdata.core.labels import Labels, within
 from evdata.core.rig import Rig
 from evdata.core.samples import Rows, Times
-from evdata.label.outcome import labelled
 from evdata.label.stages import LabelTransfer
 from evdata.label.tighten import tighten
 from evdata.label.tracking import resample
 from evdata.store.change import Outcome
+from evdata.store.labelled import labelled
 from evdata.store.recording import Recording
 
 _NEAREST_OBJECT_M = 1.0

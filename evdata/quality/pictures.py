@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from evdata.core.alignment import SyncCurve
 from evdata.core.boxes import area, centres, corners, sides
 from evdata.core.samples import Image, Rows
 from evdata.represent.brightness import colour
-from evdata.store.records import SyncCurve
 
 _BLUE, _ORANGE, _GREEN = "#2563eb", "#ea580c", "#16a34a"
 _BOX_RGB = (70, 255, 110)

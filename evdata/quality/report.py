@@ -13,7 +13,7 @@ from evdata.core.errors import ConflictError, NotFoundError
 from evdata.core.model import digest
 from evdata.core.samples import Rows
 from evdata.formats import run_folder
-from evdata.formats.registry import existing
+from evdata.formats.files import existing
 from evdata.quality import pictures
 from evdata.quality.info import describe_recording
 from evdata.quality.stages import Report

@@ -2,9 +2,12 @@
 
 from evdata.calibrate import stages as calibrate
 from evdata.core.stage import Stage
+from evdata.export import stages as export
+from evdata.ingest import label_stages as label_import
 from evdata.ingest import stages as ingest
 from evdata.label import stages as label
 from evdata.quality import stages as quality
+from evdata.review import stages as review
 from evdata.simulate import stages as simulate
 from evdata.store import stages as store
 from evdata.sync import stages as sync
@@ -13,6 +16,19 @@ from evdata.tasks.drone import stages as drone
 
 STAGES: dict[str, Stage] = {
     stage.name: stage
-    for package in (ingest, simulate, sync, calibrate, label, tasks, store, drone, quality)
+    for package in (
+        ingest,
+        simulate,
+        sync,
+        calibrate,
+        label,
+        label_import,
+        review,
+        tasks,
+        store,
+        export,
+        drone,
+        quality,
+    )
     for stage in package.STAGES
 }

@@ -9,7 +9,7 @@ import numpy as np
 from evdata.core import progress
 from evdata.core.boxes import corners, iou
 from evdata.core.errors import ConflictError
-from evdata.formats.kalibr import write_camchain
+from evdata.formats.calibration.kalibr import write_camchain
 from evdata.recipe.commands import Demo
 from evdata.recipe.run import run
 from evdata.simulate.flight import Flight

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import get_args
 
 from evdata.core import progress
-from evdata.core.errors import EvdataError, one_line
+from evdata.core.errors import EvdataError, NotFoundError, one_line
 from evdata.core.lazy import load, require_extra
 from evdata.core.model import check_name
 from evdata.core.stage import DatasetOptions, Options, Plan, RecordingOptions, Scope, Stage
@@ -41,7 +41,12 @@ def _plan(stage: Stage, dataset: Dataset, options: Options) -> Plan:
     if stage.planner:
         return load(stage.planner)(options)
     assert isinstance(options, RecordingOptions)
-    return Plan({r.name: options for r in dataset.select(options.recording, options.where)})
+    chosen = dataset.select(options.recording, options.where)
+    if stage.skips_calibration:
+        chosen = [r for r in chosen if r.name == options.recording or not r.is_calibration_take]
+        if not chosen:
+            raise NotFoundError(f"{stage.name} found only calibration takes; name one to use it")
+    return Plan({recording.name: options for recording in chosen})
 
 
 def _run_plan(stage: Stage, dataset: Dataset, plan: Plan) -> Result:

@@ -16,7 +16,7 @@ from evdata.core.samples import Image
 from evdata.formats.hints import Hints
 from evdata.formats.prophesee_raw import write_raw
 from evdata.formats.video import write_video
-from evdata.ingest.files import store_files, stream_entries, summarise
+from evdata.ingest.files import store_files, summarise
 from evdata.ingest.stages import NamedFile
 from evdata.represent.brightness import grey, log_brightness
 from evdata.simulate.scene import Scene, drone_rig
@@ -115,14 +115,14 @@ def simulate_drone(recording: Recording, options: SimulateDrone) -> Outcome:
             for end in (".raw", ".mp4")
         ]
         flight.write(*(file.path for file in files))
-        streams = store_files(recording, files, Hints())
+        entries = store_files(recording, files, Hints())
     truth = {
         f"labels/truth.{name}": recording.labels.store_own(
             f"truth.{name}", flight.true_labels(name)
         )
-        for name in streams
+        for name in flight.rig.cameras
     }
-    entries = stream_entries(streams) | truth
+    entries |= truth
     entries |= {"true_clocks/rgb": flight.true_clock, "rig": options.rig, "meta/simulated": "all"}
     change = Change({recording.name: entries}, {options.rig: stored_rig or flight.rig})
-    return Outcome(summarise(streams), {"true_offset_us": flight.true_clock.offset_us}, change)
+    return Outcome(summarise(entries), {"true_offset_us": flight.true_clock.offset_us}, change)

@@ -22,7 +22,9 @@ def simulate_video(recording: Recording, options: SimulateVideo) -> Outcome:
         raise FormatError(
             f"{options.video} is {found}, not a video; give a video file or a pattern"
         )
-    rgb = store_files(recording, [NamedFile(stream="rgb", path=options.video)], Hints())["rgb"]
+    rgb = store_files(recording, [NamedFile(stream="rgb", path=options.video)], Hints())[
+        "streams/rgb"
+    ]
     frames = FrameStream(recording.dataset.history.storage, "rgb", rgb)
     timed = zip(frames.times.tolist(), map(log_image, frames), strict=True)
     blocks = simulate_events(progress.track(timed, "simulate", len(frames)), frames.size, options)
@@ -31,7 +33,7 @@ def simulate_video(recording: Recording, options: SimulateVideo) -> Outcome:
     streams = write_streams(recording, source, {"events": "events"}, rgb.device) | {"rgb": rgb}
     facts = {name: stream.count for name, stream in streams.items()}
     entries = stream_entries(streams) | {"meta/simulated": "events"} | options.entries()
-    return Outcome(summarise(streams), facts, Change({recording.name: entries}))
+    return Outcome(summarise(entries), facts, Change({recording.name: entries}))
 
 
 def require_new(recording: Recording) -> None:

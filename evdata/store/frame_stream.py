@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evdata.core.errors import FormatError
 from evdata.core.labels import Spans, spans_around, within
-from evdata.core.samples import Frame, Image, Times, nearest_index
+from evdata.core.samples import Frame, Times, nearest_index
 from evdata.formats.source import EncodedVideo, VideoIndex
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part
@@ -40,7 +41,7 @@ class FrameStream(StreamReader):
         """The frame nearest to `t`, or `None` where `t` is outside the stream or in a gap."""
         return nearest_index(self.times, t) if within(t, self._spans) else None
 
-    def __getitem__(self, number: int) -> Image:
+    def __getitem__(self, number: int) -> NDArray[Any]:
         if not -len(self) <= (number := operator.index(number)) < len(self):
             raise IndexError(f"no frame {number} in {self.name}, which has {len(self)}")
         number %= len(self)
@@ -51,7 +52,7 @@ class FrameStream(StreamReader):
             return self._video(index)[number]
         return self._parts[index]["pixels"].rows(number, number + 1)[0]
 
-    def __iter__(self) -> Iterator[Image]:
+    def __iter__(self) -> Iterator[NDArray[Any]]:
         return (self[number] for number in range(len(self)))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,7 +117,10 @@ class FrameWriter:
         self._check(payload)
         if self._open is None:
             part = self._new_part()
-            self._open = part, part.array("pixels", np.uint8, (1, *payload.pixels.shape))
+            self._open = (
+                part,
+                part.array("pixels", payload.pixels.dtype, (1, *payload.pixels.shape)),
+            )
         self._open[1].append(payload.pixels[None])
         self._times.append(payload.t)
         if self._open[1].bytes >= _PART_BYTES:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evdata.core.stage import Options
-from evdata.formats.registry import fingerprint
+from evdata.formats.files import fingerprint
 from evdata.store.change import Change, Outcome
 from evdata.store.recording import Recording
 from evdata.store.records import Provenance

@@ -1,6 +1,7 @@
 """One recording of a dataset: its streams, clocks, rig and labels."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import ArrayLike
@@ -11,20 +12,21 @@ from evdata.core.events import Events
 from evdata.core.lazy import load
 from evdata.core.model import digest
 from evdata.core.rig import Rig
-from evdata.core.samples import Image, Kind, Rows
+from evdata.core.samples import ROW_TYPES, Image, Kind, Rows
 from evdata.store.label_sets import LabelSets
 from evdata.store.records import RecordingRecord
 
 if TYPE_CHECKING:
     from evdata.store.dataset import Dataset
+    from evdata.store.depth_stream import DepthStream
     from evdata.store.event_stream import EventStream
     from evdata.store.frame_stream import FrameStream
 
 _READERS: dict[Kind, str] = {
     "events": "evdata.store.event_stream:EventStream",
     "frames": "evdata.store.frame_stream:FrameStream",
-    "imu": "evdata.store.row_stream:RowStream",
-    "triggers": "evdata.store.row_stream:RowStream",
+    "depth": "evdata.store.depth_stream:DepthStream",
+    **dict.fromkeys(ROW_TYPES, "evdata.store.row_stream:RowStream"),
 }
 
 
@@ -61,12 +63,23 @@ class Recording(Mapping[str, Any]):
         return "+".join(block.split for block in self.record.split) or None
 
     @property
+    def is_calibration_take(self) -> bool:
+        return self.record.meta.get("take") == "calibration"
+
+    @property
+    def known_rig(self) -> Rig | None:
+        """The named rig's calibration, completed by any that came with the recording's files."""
+        rigs = filter(None, [self.dataset.rig(self.record.rig), *self.record.own_rigs.values()])
+        first = next(rigs, None)
+        return first and reduce(Rig.joined, rigs, first)
+
+    @property
     def rig(self) -> Rig:
-        if rig := self.dataset.rig(self.record.rig):
+        if rig := self.known_rig:
             return rig
         raise NotReadyError(
             f"the rig {self.record.rig!r} of {self.name} has no calibration; "
-            "run `evdata rig import`"
+            "run `evdata calibrate` or `evdata rig import`"
         )
 
     def __getitem__(self, name: str) -> Any:
@@ -100,15 +113,23 @@ class Recording(Mapping[str, Any]):
         """The named frame stream, or the first."""
         return self[self._one("frames", name)]
 
+    def depth(self, name: str | None = None) -> "DepthStream":
+        """The named depth stream, or the first."""
+        return self[self._one("depth", name)]
+
     def clock(self, stream: str) -> Clock:
         """The map from a stream's own time to the recording's."""
         streams = self.record.streams
         if stream not in streams:
             raise not_found("stream", stream, streams, self.name)
-        device = streams[stream].device
-        if device == streams[next(iter(self.names("events") or streams))].device:
+        own, reference = streams[stream], streams[next(iter(self.names("events") or streams))]
+        if own.device == reference.device:
             return REFERENCE
-        return self.record.clocks.get(device, UNSYNCED)
+        if own.device in self.record.clocks:
+            return self.record.clocks[own.device]
+        if own.host_offset_us is None or reference.host_offset_us is None:
+            return UNSYNCED
+        return Clock(method="host", offset_us=own.host_offset_us - reference.host_offset_us)
 
     def clocks_between(self, *streams: str) -> list[str]:
         """The keys of the clocks that relate some streams. Refuses if one is not synced."""
@@ -122,10 +143,10 @@ class Recording(Mapping[str, Any]):
         return [f"clocks/{device}" for device in sorted(devices)]
 
     def is_calibrated(self, *streams: str) -> bool:
-        """Whether the rig has these cameras, at the sizes that they were recorded in."""
-        rig, recorded = self.dataset.rig(self.record.rig), self.record.streams
+        """Whether the rig places these cameras, at the sizes that they were recorded in."""
+        rig, recorded = self.known_rig, self.record.streams
         return rig is not None and all(
-            n in rig and rig[n].size == recorded[n].size for n in streams
+            n in rig.camera_from_rig and rig[n].size == recorded[n].size for n in streams
         )
 
     def share_pixels(self, first: str, second: str) -> bool:
@@ -166,7 +187,7 @@ class Recording(Mapping[str, Any]):
         """A digest of what an entry means, whatever its parts are called."""
         record, (section, _, name) = self.record, key.partition("/")
         if key == "rig":
-            rig = self.dataset.rig(record.rig)
+            rig = self.known_rig
             return digest(rig and [rig.cameras, rig.camera_from_rig])
         if key == "streams":
             return digest({name: stream.content for name, stream in record.streams.items()})

@@ -4,8 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import StringConstraints
 
+from evdata.core.alignment import Alignment, SyncCurve
 from evdata.core.clock import Clock
 from evdata.core.model import Model, Size, digest
+from evdata.core.rig import Rig
 from evdata.core.samples import Kind
 
 FORMAT_VERSION = 1
@@ -37,14 +39,16 @@ class SourceFile(Model):
     cut_short: str | None = None
     rejected: int = 0
     skipped: dict[str, int] = {}
+    remarks: tuple[str, ...] = ()
 
     @property
     def notes(self) -> list[str]:
-        """What of the file is not in the stream."""
+        """What of the file is not in the stream, and how it was read."""
         notes = [f"partial: {self.cut_short}"] if self.cut_short else []
         if self.rejected:
             notes.append(f"{self.rejected:,} events rejected")
-        return notes + [f"skipped {what} ({count:,})" for what, count in self.skipped.items()]
+        notes += [f"skipped {what} ({count:,})" for what, count in self.skipped.items()]
+        return [*notes, *self.remarks]
 
 
 class Stream(Model):
@@ -54,6 +58,10 @@ class Stream(Model):
     lens: str = ""
     """Streams of one device with the same lens and size share their pixel grid."""
     size: Size | None = None
+    depth_scale: float | None = None
+    """Metres per stored unit."""
+    host_offset_us: int | None = None
+    """The recording computer's time minus the stream's own, roughly."""
     parts: tuple[Part, ...]
     source: SourceFile | None = None
 
@@ -63,7 +71,7 @@ class Stream(Model):
 
     @property
     def content(self) -> str:
-        return digest([self.size, [part.digest for part in self.parts]])
+        return digest([self.size, self.depth_scale, [part.digest for part in self.parts]])
 
 
 class LabelLayer(Model):
@@ -74,18 +82,6 @@ class LabelLayer(Model):
     @property
     def content(self) -> str:
         return digest([self.stream, self.classes, self.part.digest])
-
-
-class SyncCurve(Model):
-    """The evidence for a sync, or for a check of a shared clock."""
-
-    offset_us: int
-    uncertainty_us: float
-    zncc: float
-    coarse: tuple[tuple[int, float], ...]
-    """ZNCC of overall activity, by offset."""
-    fine: tuple[tuple[int, float], ...]
-    """ZNCC of pixels, by offset."""
 
 
 class Block(Model):
@@ -120,6 +116,10 @@ class RecordingRecord(Model):
     true_clocks: dict[str, Clock] = {}
     """A simulator's truth, which no stage reads."""
     syncs: dict[str, SyncCurve] = {}
+    alignments: dict[str, Alignment] = {}
+    """By stream."""
+    own_rigs: dict[str, Rig] = {}
+    """The calibrations that came with the recording's files or were derived for it."""
     labels: dict[str, LabelLayer] = {}
     edits: dict[str, LabelLayer] = {}
     """What people wrote, laid over the label set of the same name."""

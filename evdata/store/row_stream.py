@@ -1,4 +1,4 @@
-"""Streams of small timed samples: IMU and triggers."""
+"""Streams of small timed samples: IMU, triggers, poses and commands."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evdata.core.samples import IMU, TRIGGER, Rows, Times
+from evdata.core.samples import ROW_TYPES, Rows, Times
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part
 from evdata.store.stream import StreamReader
@@ -18,7 +18,7 @@ class RowStream(StreamReader):
     @cached_property
     def rows(self) -> Rows:
         """All samples in time order, as a structured array."""
-        dtype = {"imu": IMU, "triggers": TRIGGER}[self.record.kind]
+        dtype = ROW_TYPES[self.record.kind]
         rows = _in_time_order([part.columns(dtype) for part in self._parts])
         rows["t"] = self.clock.to_recording(rows["t"])
         rows.flags.writeable = False

@@ -12,7 +12,7 @@ from evdata.store.recording import Recording
 from evdata.store.records import Stream
 from evdata.store.row_stream import RowWriter
 
-_WRITERS = {"events": EventWriter, "frames": FrameWriter, "imu": RowWriter, "triggers": RowWriter}
+_WRITERS = {"events": EventWriter, "frames": FrameWriter, "depth": FrameWriter}
 
 
 def write_streams(
@@ -23,13 +23,21 @@ def write_streams(
     with ExitStack() as threads:
         for name, info in source.streams.items():
             new_part = partial(recording.dataset.new_part, recording.name, names[name])
-            writers[name] = _WRITERS[info.kind](new_part)
+            writers[name] = _WRITERS.get(info.kind, RowWriter)(new_part)
             if info.kind == "events":
                 threads.callback(writers[name].stop)
         for name, payload in source.packets:
             writers[name].append(payload)
         return {
-            name: Stream(kind=info.kind, device=device, lens=info.lens, size=info.size, parts=parts)
+            name: Stream(
+                kind=info.kind,
+                device=f"{device}.{info.clock}" if info.clock else device,
+                lens=info.lens,
+                size=info.size,
+                depth_scale=info.depth_scale,
+                host_offset_us=info.host_offset_us,
+                parts=parts,
+            )
             for name, info in source.streams.items()
             if (parts := writers[name].close())
         }

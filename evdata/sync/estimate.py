@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core import progress
+from evdata.core.alignment import SyncCurve
 from evdata.core.camera import Floats
 from evdata.core.clock import Clock
 from evdata.core.errors import RefusedError
 from evdata.core.samples import Times
-from evdata.store.records import SyncCurve
 from evdata.sync import coarse, fine
 from evdata.sync.alignment import SEARCH_WIDTH, Warp, first_guess
 from evdata.sync.views import Views

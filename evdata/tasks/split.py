@@ -26,7 +26,7 @@ _Shares = dict[SplitName, float]
 
 
 def split(dataset: Dataset, options: Split) -> Outcome:
-    recordings = list(dataset.values())
+    recordings = [r for r in dataset.values() if not r.is_calibration_take]
     groups, named = _groups(recordings, options.group_by), _named(recordings, options)
     default_share = 0 if named else _DEFAULT_VAL_SHARE
     shares: _Shares = {

@@ -9,7 +9,7 @@ from evdata.core.boxes import corners
 from evdata.core.errors import ConflictError, NotReadyError
 from evdata.core.model import digest
 from evdata.formats import run_folder
-from evdata.formats.registry import fingerprint
+from evdata.formats.files import fingerprint
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.tasks.drone.frames import MIN_EVENTS, histogram_at, is_visible

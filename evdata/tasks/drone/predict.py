@@ -7,7 +7,7 @@ from typing import Any
 from evdata.core import progress
 from evdata.core.errors import FormatError
 from evdata.formats.run_folder import checkpoint_path
-from evdata.ingest.files import store_files, stream_entries
+from evdata.ingest.files import store_files
 from evdata.ingest.stages import NamedFile
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import is_dataset
@@ -27,8 +27,8 @@ def predict(options: PredictDrone) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         path, scratch = Path(options.source).expanduser(), open_dataset(folder, create=True)
         recording = Recording(scratch, "file")
-        streams = store_files(recording, [NamedFile(stream=None, path=path)], options)
-        scratch.commit(Change({recording.name: stream_entries(streams)}), "predict")
+        entries = store_files(recording, [NamedFile(stream=None, path=path)], options)
+        scratch.commit(Change({recording.name: entries}), "predict")
         return _predict(recording, options)
 
 

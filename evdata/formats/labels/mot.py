@@ -13,8 +13,8 @@ import numpy as np
 from evdata.core.boxes import BOX, NO_TRACK, Origin, make_boxes
 from evdata.core.errors import FormatError
 from evdata.core.samples import Rows, Times
+from evdata.formats.files import existing
 from evdata.formats.number_table import NumberTable
-from evdata.formats.registry import existing
 
 _HEADERS = (
     "frame.*",

@@ -12,9 +12,9 @@ from evdata.core import progress
 from evdata.core.errors import FormatError
 from evdata.core.samples import IMU, Frame, Image, Rows
 from evdata.formats.event_table import DECIMALS_TO_US, read_event_table
+from evdata.formats.files import existing
 from evdata.formats.hints import Hints
 from evdata.formats.number_table import NumberTable
-from evdata.formats.registry import existing
 from evdata.formats.source import Packet, Source, StreamInfo
 
 _LISTED_IMAGE = re.compile(

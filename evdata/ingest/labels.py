@@ -3,11 +3,11 @@
 from evdata.core.boxes import area, clip, corners
 from evdata.core.errors import FormatError
 from evdata.core.labels import Labels
-from evdata.formats.mot import read_mot
-from evdata.label.outcome import labelled
-from evdata.label.stages import LabelImport
+from evdata.formats.labels.mot import read_mot
+from evdata.ingest.label_stages import LabelImport
 from evdata.store.change import Outcome
 from evdata.store.label_sets import class_names
+from evdata.store.labelled import labelled
 from evdata.store.recording import Recording
 
 _MAX_OUTSIDE_SHARE = 0.2

@@ -1,0 +1,1 @@
+"""From stored recordings to other tools' files."""

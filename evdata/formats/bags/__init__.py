@@ -1,0 +1,5 @@
+"""ROS bags."""
+
+from evdata.formats.format import Format
+
+FORMATS: tuple[Format, ...] = ()
