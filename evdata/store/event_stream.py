@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.represent.base import Accumulator
-from evdata.store import event_codec as codec
+from evdata.store import event_unpack as codec
 from evdata.store.parts import PartReader
 from evdata.store.stream import StreamReader
 

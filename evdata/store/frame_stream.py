@@ -16,7 +16,8 @@ from evdata.core.samples import Frame, Times, nearest_index
 from evdata.formats.source import EncodedVideo, VideoIndex
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part
-from evdata.store.shards import ArrayReader, ArrayWriter
+from evdata.store.shard_reader import ArrayReader
+from evdata.store.shards import ArrayWriter
 from evdata.store.stream import StreamReader
 
 _VIDEO_CHUNK_BYTES = 1 << 17

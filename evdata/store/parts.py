@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from evdata.core.model import digest
 from evdata.store.records import Part
-from evdata.store.shards import ArrayReader, ArrayWriter, write_json
+from evdata.store.shard_reader import ArrayReader
+from evdata.store.shards import ArrayWriter, write_json
 from evdata.store.storage import Storage
 
 _TABLE_CHUNK_ROWS = 1 << 16

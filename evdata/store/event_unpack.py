@@ -1,0 +1,76 @@
+"""Events from byte planes. `event_codec` has the layout."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evdata.core.jit import kernel
+from evdata.store.event_codec import STEP_BYTES, Planes
+
+_STRIDE = 512
+
+
+@kernel
+def unpack_addresses(
+    planes: Planes,
+    start: int,
+    x_bits: int,
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    p: NDArray[np.uint8],
+) -> None:
+    """Fill the columns from the events at `start` and after."""
+    low, middle, high = planes[0, start:], planes[1, start:], planes[2, start:]
+    if x_bits == 11:
+        for i in range(len(x)):
+            x[i] = (middle[i] & 0x7) << 8 | low[i]
+            y[i] = high[i] << 4 | middle[i] >> 4
+            p[i] = middle[i] >> 3 & 1
+    else:
+        top = planes[3, start:]
+        for i in range(len(x)):
+            x[i] = (middle[i] & 0x7F) << 8 | low[i]
+            y[i] = top[i] << 8 | high[i]
+            p[i] = middle[i] >> 7
+
+
+@kernel
+def unpack_times(steps: Planes, chunk_t: int, start: int, t: NDArray[np.int64]) -> None:
+    """Fill `t` from the events at `start` and after. `chunk_t` is the chunk's first time."""
+    now = chunk_t - _step(steps, 0) + _sum(steps, 0, start)
+    wanted = steps[:, start:]
+    for i in range(len(t)):
+        now += _step(wanted, i)
+        t[i] = now
+
+
+@kernel
+def count_before(steps: Planes, chunk_t: int, count: int, t: int) -> int:
+    """How many of a chunk's first `count` events are earlier than `t`."""
+    now, first = chunk_t - _step(steps, 0), 0
+    while first + _STRIDE < count:
+        stride = _sum(steps, first, first + _STRIDE)
+        if now + stride >= t:
+            break
+        now, first = now + stride, first + _STRIDE
+    for i in range(first, count):
+        now += _step(steps, i)
+        if now >= t:
+            return i
+    return count
+
+
+@kernel
+def _sum(steps: Planes, start: int, stop: int) -> int:
+    """Plane by plane, which vectorises."""
+    total = 0
+    for byte in range(STEP_BYTES):
+        plane, subtotal = steps[byte, start:stop], 0
+        for i in range(len(plane)):
+            subtotal += plane[i]
+        total += subtotal << 8 * byte
+    return total
+
+
+@kernel
+def _step(steps: Planes, i: int) -> int:
+    return np.int64(steps[0, i] | steps[1, i] << 8 | steps[2, i] << 16).item()
