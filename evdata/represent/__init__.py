@@ -2,5 +2,6 @@
 
 from evdata.represent.histogram import Histogram
 from evdata.represent.preview import Preview
+from evdata.represent.stacked import StackedHistogram
 
-__all__ = ["Histogram", "Preview"]
+__all__ = ["Histogram", "Preview", "StackedHistogram"]
