@@ -4,22 +4,17 @@ from evdata.calibrate.stages import RigAssign, RigImport
 from evdata.core.errors import FormatError, not_found
 from evdata.core.model import Size
 from evdata.core.rig import Rig
-from evdata.formats.calibration.kalibr import read_camchain
+from evdata.formats.calibration import read_calibration
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 
 
 def import_rig(dataset: Dataset, options: RigImport) -> Outcome:
-    chain = read_camchain(options.file)
+    chain = read_calibration(options.file)
     sizes = _camera_streams(dataset, options.rig)
     streams = options.cameras or _match_by_size(chain, sizes)
     _check(chain, streams, sizes)
-    rig = Rig(
-        cameras={stream: chain[camera] for camera, stream in streams.items()},
-        camera_from_rig={
-            stream: chain.camera_from_rig[camera] for camera, stream in streams.items()
-        },
-    ).replacing(dataset.rig(options.rig))
+    rig = chain.renamed(streams).replacing(dataset.rig(options.rig))
     cameras = ", ".join(f"{camera} is {stream}" for camera, stream in streams.items())
     facts = {"rig": options.rig, "revision": rig.revision, "cameras": streams}
     summary = f"rig {options.rig}, revision {rig.revision}: {cameras}"

@@ -1,13 +1,14 @@
 """Lens models. Pixels use OpenCV's convention: centres on integers."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Self
 
 import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike, NDArray
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat, model_validator
 
+from evdata.core.lenses import LENSES, LensModel
 from evdata.core.model import Model, Size
 
 Floats = NDArray[np.float64]
@@ -17,13 +18,33 @@ _CONVERGED = 1e-9
 
 
 class Camera(Model):
-    """A pinhole camera with equidistant distortion, or OpenCV's k1, k2, p1, p2[, k3[, k4-k6]]."""
+    """A lens and its sensor. `radtan`, `equidistant` and `fov` are pinholes with distortion."""
 
-    model: Literal["radtan", "equidistant"]
+    model: LensModel
     size: Size
     focal: tuple[PositiveFloat, PositiveFloat]
     centre: tuple[float, float]
-    coefficients: tuple[float, ...] = Field((0.0, 0.0, 0.0, 0.0), min_length=4, max_length=8)
+    coefficients: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
+    """radtan and omni: OpenCV's k1, k2, p1, p2[, k3[, k4-k6]]; equidistant: k1-k4; fov: w."""
+    projection: tuple[float, ...] = ()
+    """omni: xi; ds: xi, alpha; eucm: alpha, beta."""
+
+    @model_validator(mode="after")
+    def _check_parameters(self) -> Self:
+        lens = LENSES[self.model]
+        if len(self.coefficients) not in lens.coefficient_counts:
+            counts = " or ".join(map(str, lens.coefficient_counts))
+            raise ValueError(
+                f"{self.model} takes {counts} distortion coefficients, not {len(self.coefficients)}"
+            )
+        named = dict(zip(lens.projection, self.projection, strict=True))
+        if (
+            not 0 <= named.get("alpha", 0) <= 1
+            or named.get("beta", 1) <= 0
+            or named.get("xi", 0) <= -1
+        ):
+            raise ValueError("alpha must be from 0 to 1, beta above 0 and xi above -1")
+        return self
 
     @property
     def matrix(self) -> Floats:
@@ -38,31 +59,31 @@ class Camera(Model):
         """Pixels of (..., 3) points in the camera's frame; NaN where the lens does not see."""
         x, y, z = np.moveaxis(np.asarray(points, float), -1, 0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            if self.model == "radtan":
-                scale = np.where(z > 0, 1 / z, np.nan)
-            else:
-                off_axis = np.hypot(x, y)
-                scale = np.where(off_axis > 0, np.arctan2(off_axis, z) / off_axis, 0)
-            ideal = np.stack([x * scale, y * scale], -1)
-        ideal[np.linalg.norm(ideal, axis=-1) > self._fold_radius] = np.nan
-        return self._distort(ideal) * self.focal + self.centre
+            scale = LENSES[self.model].scale(np.sqrt(x * x + y * y), z, *self._lens_parameters)
+            x, y = x * scale, y * scale
+        x = np.where(x * x + y * y > self._fold_radius**2, np.nan, x)
+        return self._distort(np.stack([x, y], -1)) * self.focal + self.centre
 
     def unproject(self, pixels: ArrayLike) -> Floats:
         """Unit rays through (..., 2) pixels; NaN where no ray lands."""
         ideal = self._undistort((np.asarray(pixels, float) - self.centre) / self.focal)
-        if self.model == "radtan":
-            rays = np.concatenate([ideal, np.ones_like(ideal[..., :1])], -1)
-            return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
-        angle = np.linalg.norm(ideal, axis=-1, keepdims=True)
-        return np.concatenate([ideal * np.sinc(angle / np.pi), np.cos(angle)], -1)
+        radius = np.linalg.norm(ideal, axis=-1, keepdims=True)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            angle = LENSES[self.model].angle(radius, *self._lens_parameters)
+        sideways = ideal * (np.sin(angle) / np.where(radius > 0, radius, 1))
+        return np.concatenate([sideways, np.cos(angle)], -1)
+
+    @property
+    def _lens_parameters(self) -> tuple[float, ...]:
+        return self.coefficients if self.model == "fov" else self.projection
 
     @cached_property
     def _radial(self) -> tuple[Polynomial, Polynomial]:
         """The numerator and denominator of the radial gain, in the squared radius."""
         k = self.coefficients
-        if self.model == "radtan":
+        if self.model in ("radtan", "omni"):
             return Polynomial([1, *k[:2], *k[4:5]]), Polynomial([1, *k[5:]])
-        return Polynomial([1, *k]), Polynomial([1])
+        return Polynomial([1, *k] if self.model == "equidistant" else [1]), Polynomial([1])
 
     @cached_property
     def _fold_radius(self) -> float:
@@ -80,7 +101,7 @@ class Camera(Model):
         r2 = x * x + y * y
         above, below = self._radial
         distorted = ideal * np.divide(above(r2), below(r2))[..., None]
-        if self.model == "radtan":
+        if self.model in ("radtan", "omni"):
             p1, p2 = self.coefficients[2:4]
             distorted[..., 0] += 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
             distorted[..., 1] += 2 * p2 * x * y + p1 * (r2 + 2 * y * y)

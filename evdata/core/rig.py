@@ -16,6 +16,10 @@ class Rig(Model):
     cameras: dict[str, Camera]
     camera_from_rig: dict[str, list[list[float]]]
     """4x4 transforms, in metres. A camera of which only the lens is known has none."""
+    world_from_rig: list[list[float]] | None = None
+    """Set by `evdata rig world`, for cameras that stand still."""
+    frame: str = ""
+    """Names the rig's frame where files of one camera each share it, so that they can be joined."""
     revision: int = 1
     """Counts this rig's calibrations. The earlier ones stay in earlier dataset versions."""
 
@@ -29,6 +33,10 @@ class Rig(Model):
         """The 4x4 `target_from_source`."""
         return self._pose(target) @ np.linalg.inv(self._pose(source))
 
+    def world_from(self, stream: str) -> Floats:
+        """The 4x4 `world_from_camera`. Without a world frame, the world is the rig's own frame."""
+        return np.array(self.world_from_rig or np.eye(4)) @ np.linalg.inv(self._pose(stream))
+
     def warp(self, source: str, target: str, pixels: ArrayLike, distance: float = np.inf) -> Floats:
         """Where `target` sees the points that `source` sees at `pixels`, `distance` metres away."""
         target_from_source = self.transform(source, target)
@@ -39,13 +47,16 @@ class Rig(Model):
         """This calibration as the next revision, unless it is the earlier one again."""
         if earlier is None:
             return self
-        same = (self.cameras, self.camera_from_rig) == (earlier.cameras, earlier.camera_from_rig)
+        same = self.model_dump(exclude={"revision"}) == earlier.model_dump(exclude={"revision"})
         return earlier if same else self.model_copy(update={"revision": earlier.revision + 1})
 
     def joined(self, other: "Rig") -> "Rig":
         """With the cameras that only `other` has, placed through a camera that both have placed."""
-        poses = self.camera_from_rig or other.camera_from_rig
-        if link := next(
+        placed = self if self.camera_from_rig else other
+        poses = placed.camera_from_rig
+        if self.frame and self.frame == other.frame:
+            poses = poses | other.camera_from_rig | poses
+        elif link := next(
             (name for name in self.camera_from_rig if name in other.camera_from_rig), ""
         ):
             added = (name for name in other.camera_from_rig if name not in poses)
@@ -53,16 +64,14 @@ class Rig(Model):
                 n: (other.transform(link, n) @ self._pose(link)).tolist() for n in added
             }
         cameras = self.cameras | other.cameras | self.cameras
-        return self.model_copy(update={"cameras": cameras, "camera_from_rig": poses})
+        update = {"cameras": cameras, "camera_from_rig": poses, "revision": self.revision}
+        return placed.model_copy(update=update)
 
     def renamed(self, names: Mapping[str, str]) -> "Rig":
         """With only the cameras in `names`, under their new names."""
-        return Rig(
-            cameras={new: self.cameras[old] for old, new in names.items() if old in self},
-            camera_from_rig={
-                names[n]: pose for n, pose in self.camera_from_rig.items() if n in names
-            },
-        )
+        cameras = {new: self.cameras[old] for old, new in names.items() if old in self}
+        poses = {names[n]: pose for n, pose in self.camera_from_rig.items() if n in names}
+        return self.model_copy(update={"cameras": cameras, "camera_from_rig": poses})
 
     def _pose(self, stream: str) -> Floats:
         if self._known(stream) not in self.camera_from_rig:

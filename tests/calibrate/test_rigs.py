@@ -59,7 +59,7 @@ def test_real_stereo_chains_that_go_through_the_imu(dataset, name, baseline):
     [
         ({"T_cn_cnm1": pose(translation=(60, 0, 0)).tolist()}, None, "must be metres"),
         ({"T_cn_cnm1": pose(translation=(0.1, 0, 0)).T.tolist()}, None, "not a rotation"),
-        ({"camera_model": "omni"}, None, "evdata reads pinhole"),
+        ({"camera_model": "ds"}, None, "evdata reads pinhole"),
         ({"intrinsics": [1, 2]}, None, "intrinsics must be 4 numbers"),
         ({"resolution": [640, 480]}, None, "calibrated at 640x480, but rgb is 160x120"),
         ({}, [], "add cam0=STREAM cam1=STREAM"),

@@ -3,121 +3,110 @@
 import re
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
-from pydantic import ValidationError
 
 from evdata.core.camera import Camera, Floats
 from evdata.core.errors import FormatError
+from evdata.core.lenses import LENSES
 from evdata.core.rig import Rig
-from evdata.core.stage import explain
-from evdata.formats.yaml_file import read_yaml
+from evdata.formats.calibration.entries import (
+    Entry,
+    distortion_model,
+    lower_keys,
+    numbers,
+    reading,
+    transform,
+)
 
-MAX_BASELINE_M = 20.0
-
-_MODELS = {
-    "radtan": "radtan",
-    "none": "radtan",
-    "equidistant": "equidistant",
-    "equi": "equidistant",
-}
-_ROTATION_TOLERANCE = 1e-2
+_POSE_KEYS = {"t_cn_cnm1", "t_cam_imu", "t_imu_cam"}
 
 
-def read_camchain(path: Path) -> Rig:
+def camera_names(document: Entry) -> list[str]:
+    names = (key for key in document if re.fullmatch(r"cam\d{1,3}", key))
+    return sorted(names, key=lambda name: int(name[3:]))
+
+
+def parse_camchain(document: Entry, path: Path) -> Rig:
     """The rig, with its cameras named cam0, cam1 and so on."""
-    entries = {str(key).lower(): entry for key, entry in read_yaml(path).items()}
-    names = sorted(
-        (key for key in entries if re.fullmatch(r"cam\d+", key)), key=lambda k: int(k[3:])
-    )
-    if not names:
-        raise FormatError(f"{path} is not a Kalibr camchain: it has no cam0")
-    cameras: dict[str, Camera] = {}
-    poses = {names[0]: np.eye(4)}
+    names = camera_names(document)
+    cameras, poses = {}, {names[0]: np.eye(4)}
     for previous, name in pairwise(["", *names]):
-        try:
-            cameras[name] = _camera(entries[name])
-            if previous:
-                poses[name] = _from_previous(entries[name], entries[previous]) @ poses[previous]
-        except KeyError as error:
-            raise FormatError(f"{path}: {name} has no {error.args[0]}") from None
-        except ValidationError as error:
-            raise FormatError(f"{path}: {name}: {explain(error, Camera)}") from None
-        except (TypeError, ValueError) as error:
-            raise FormatError(f"{path}: {name}: {error}") from None
-    return Rig(cameras=cameras, camera_from_rig={name: poses[name].tolist() for name in names})
+        with reading(f"{path}: {name}"):
+            entry = lower_keys(document[name])
+            cameras[name] = parse_camera(entry)
+            if previous in poses and _POSE_KEYS & entry.keys():
+                poses[name] = _step(entry, lower_keys(document[previous])) @ poses[previous]
+            elif "t_cn_cnm1" in entry and previous:
+                raise FormatError(f"{path}: {previous} has no T_cn_cnm1")
+    placed = {name: pose.tolist() for name, pose in poses.items()} if len(poses) > 1 else {}
+    return Rig(cameras=cameras, camera_from_rig=placed)
+
+
+def parse_camera(entry: Entry, intrinsics_key: str = "intrinsics") -> Camera:
+    lens, distortion = (str(entry[key]).lower() for key in ("camera_model", "distortion_model"))
+    model = distortion_model(distortion) if lens == "pinhole" else lens
+    allowed = {
+        "pinhole": (distortion,),
+        "omni": ("radtan", "none"),
+        "ds": ("none",),
+        "eucm": ("none",),
+    }
+    if distortion not in allowed.get(lens, ()):
+        raise ValueError(
+            f"it is {lens} with {distortion}; evdata reads pinhole, omni with radtan, ds and eucm"
+        )
+    (kind,) = (each for name, each in LENSES.items() if name == model)
+    *projection, fx, fy, cx, cy = numbers(entry, intrinsics_key, len(kind.projection) + 4)
+    none = np.zeros(kind.coefficient_counts[0])
+    coefficients = none if distortion == "none" else numbers(entry, "distortion_coeffs")
+    return Camera.model_validate(
+        {
+            "model": model,
+            "size": entry["resolution"],
+            "focal": (fx, fy),
+            "centre": (cx, cy),
+            "coefficients": coefficients.tolist(),
+            "projection": projection,
+        }
+    )
 
 
 def write_camchain(path: Path, rig: Rig) -> None:
     """The rig's cameras, in order, become cam0, cam1 and so on."""
     chain = {}
     for number, (previous, name) in enumerate(pairwise(["", *rig.cameras])):
-        camera = rig[name]
-        chain[f"cam{number}"] = {
-            "camera_model": "pinhole",
-            "intrinsics": [*camera.focal, *camera.centre],
-            "distortion_model": camera.model,
-            "distortion_coeffs": list(camera.coefficients),
-            "resolution": list(camera.size),
-            **({"T_cn_cnm1": rig.transform(previous, name).tolist()} if previous else {}),
-        }
+        chain[f"cam{number}"] = camera_entry(name, rig[name])
+        if previous and rig.camera_from_rig:
+            chain[f"cam{number}"]["T_cn_cnm1"] = rig.transform(previous, name).tolist()
     path.write_text(yaml.safe_dump(chain, default_flow_style=None, sort_keys=False))
 
 
-def _camera(entry: Any) -> Camera:
-    if not isinstance(entry, dict):
-        raise ValueError("expected keys such as intrinsics and resolution")
-    lens, distortion = (str(entry[key]).lower() for key in ("camera_model", "distortion_model"))
-    if lens != "pinhole" or distortion not in _MODELS:
-        raise ValueError(
-            f"it is {lens} with {distortion}; evdata reads pinhole with radtan or equidistant"
+def camera_entry(name: str, camera: Camera, intrinsics_key: str = "intrinsics") -> Entry:
+    if any(camera.coefficients[4:]):
+        raise FormatError(
+            f"{name} has {len(camera.coefficients)} distortion coefficients, and this format holds "
+            "4; use --format ros or --format opencv"
         )
-    fx, fy, cx, cy = _numbers(entry, "intrinsics", (4,))
-    coefficients = (
-        np.zeros(4) if distortion == "none" else _numbers(entry, "distortion_coeffs", (4,))
-    )
-    return Camera.model_validate(
-        {
-            "model": _MODELS[distortion],
-            "size": entry["resolution"],
-            "focal": (fx, fy),
-            "centre": (cx, cy),
-            "coefficients": coefficients.tolist(),
-        }
-    )
+    distortion = {"omni": "radtan", "ds": "none", "eucm": "none"}
+    return {
+        "camera_model": camera.model if camera.projection else "pinhole",
+        intrinsics_key: [*camera.projection, *camera.focal, *camera.centre],
+        "distortion_model": distortion.get(camera.model, camera.model),
+        "distortion_coeffs": list(camera.coefficients[:4]),
+        "resolution": list(camera.size),
+        "rostopic": f"/{name}",
+    }
 
 
-def _from_previous(entry: dict[str, Any], previous: dict[str, Any]) -> Floats:
-    if "T_cn_cnm1" not in entry and {"T_cam_imu", "T_imu_cam"} & entry.keys():
-        transform = _from_imu(entry) @ np.linalg.inv(_from_imu(previous))
-    else:
-        transform = _transform(entry, "T_cn_cnm1")
-    if (baseline := np.linalg.norm(transform[:3, 3])) > MAX_BASELINE_M:
-        raise ValueError(f"it is {baseline:.0f} m from the camera before; lengths must be metres")
-    return transform
+def _step(entry: Entry, previous: Entry) -> Floats:
+    if "t_cn_cnm1" in entry:
+        return transform(entry, "T_cn_cnm1")
+    return _from_imu(entry) @ np.linalg.inv(_from_imu(previous))
 
 
-def _from_imu(entry: dict[str, Any]) -> Floats:
-    if "T_imu_cam" in entry:
-        return np.linalg.inv(_transform(entry, "T_imu_cam")).astype(float)
-    return _transform(entry, "T_cam_imu")
-
-
-def _transform(entry: dict[str, Any], key: str) -> Floats:
-    transform = _numbers(entry, key, (4, 4))
-    rotation = transform[:3, :3]
-    is_rotation = np.allclose(rotation @ rotation.T, np.eye(3), atol=_ROTATION_TOLERANCE)
-    if not (
-        is_rotation and np.linalg.det(rotation) > 0 and np.allclose(transform[3], [0, 0, 0, 1])
-    ):
-        raise ValueError(f"{key} is not a rotation with a translation")
-    return transform
-
-
-def _numbers(entry: dict[str, Any], key: str, shape: tuple[int, ...]) -> Floats:
-    values = np.array(entry[key], float)
-    if values.shape != shape or not np.isfinite(values).all():
-        raise ValueError(f"{key} must be {' by '.join(map(str, shape))} numbers")
-    return values
+def _from_imu(entry: Entry) -> Floats:
+    if "t_imu_cam" in entry:
+        return np.linalg.inv(transform(entry, "T_imu_cam")).astype(float)
+    return transform(entry, "T_cam_imu")
