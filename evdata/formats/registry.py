@@ -20,6 +20,11 @@ FORMATS = (
     *bags.FORMATS,
     Format("AEDAT4", rb"#!AER-DAT4\.0\r\n", "evdata.formats.aedat4:open_aedat4"),
     Format(
+        "DAT",
+        rb"(?i)(?=(%[^\n]*\n)*?% (data file|version|height))(%[^\n]*\n)++[\x00\x0c\x0e]\x08",
+        "evdata.formats.dat:open_dat",
+    ),
+    Format(
         "Prophesee RAW",
         rb"(?i)(%[^\n]*\n)*?% (evt |format |plugin_name |system_id )",
         "evdata.formats.prophesee_raw:open_raw",

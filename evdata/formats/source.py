@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.labels import Labels
 from evdata.core.model import Size
@@ -72,3 +73,16 @@ class Source:
     """By the name of the stream that they are on, and in that stream's time."""
     notes: list[str] = field(default_factory=list)
     """What a user should know of how the file was read, such as which stamps were used."""
+
+    def first(self, kind: Kind) -> str | None:
+        return next((name for name, info in self.streams.items() if info.kind == kind), None)
+
+    def events(self, stream: str | None = None) -> Iterator[Events]:
+        """The blocks of one event stream, by default the first. There is at least one."""
+        stream, is_empty = stream or self.first("events"), True
+        for name, payload in self.packets:
+            if name == stream and isinstance(payload, Events) and len(payload):
+                is_empty = False
+                yield payload
+        if is_empty:
+            raise FormatError("there are no events to write")
