@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 from scipy import fft
 
+from evdata.core.alignment import Alignment
 from evdata.core.camera import Floats
-from evdata.sync.views import Picture, blur
+from evdata.sync.views import Picture, Views, blur
 
 Warp = Floats
 """The parameters of `basis`: a shift, a linear part and radial distortion. Zero is identity."""
@@ -27,6 +28,14 @@ def basis(points: Floats, shape: Sequence[int]) -> Floats:
     along_x = np.stack([one, zero, x, y, zero, zero, x * r2], -1)
     along_y = np.stack([zero, one, zero, zero, x, y, y * r2], -1)
     return np.stack([along_x, along_y], -2)
+
+
+def stored(views: Views, warp: Warp) -> Alignment:
+    """The warp of an uncalibrated pair, from the frames' pixels to the events'."""
+    cells = np.moveaxis(np.indices(views.shape)[::-1, ::8, ::8], 0, -1).reshape(-1, 2).astype(float)
+    moved = cells + basis(cells, views.shape) @ warp
+    pixels = (moved + 0.5) * views.frames.size[0] / views.shape[1] - 0.5
+    return Alignment.fit(views.events.name, pixels, (cells + 0.5) * views.cell - 0.5)
 
 
 def first_guess(

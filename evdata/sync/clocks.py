@@ -6,6 +6,7 @@ from evdata.core.clock import Clock
 from evdata.core.errors import FormatError, RefusedError
 from evdata.store.change import Change, Outcome
 from evdata.store.recording import Recording
+from evdata.sync.alignment import stored
 from evdata.sync.estimate import estimate
 from evdata.sync.stages import Sync
 from evdata.sync.views import Views
@@ -25,7 +26,8 @@ def sync(recording: Recording, options: Sync) -> Outcome:
             options.stream and before.method == "given"
         )
         try:
-            clock, curve = estimate(Views(recording, events, name), before if is_known else None)
+            views = Views(recording, events, name)
+            clock, curve, warp = estimate(views, before if is_known else None)
         except RefusedError as error:
             if not is_known:
                 raise RefusedError(
@@ -36,6 +38,7 @@ def sync(recording: Recording, options: Sync) -> Outcome:
             lines.append(f"{name} keeps its clock, which ZNCC cannot check: {error}")
             continue
         entries[f"syncs/{name}"] = curve
+        entries[f"alignments/{name}"] = None if views.is_aligned else stored(views, warp)
         quality = f"+- {curve.uncertainty_us / 1000:.2f} ms, ZNCC {curve.zncc:.2f}"
         if is_known:
             disagreement_ms = (curve.offset_us - before.offset_us) / 1000

@@ -34,7 +34,7 @@ class _Match(NamedTuple):
     warp: Warp
 
 
-def estimate(views: Views, known: Clock | None = None) -> tuple[Clock, SyncCurve]:
+def estimate(views: Views, known: Clock | None = None) -> tuple[Clock, SyncCurve, Warp]:
     """Search all offsets, or only near those of a `known` clock."""
     search = coarse.search(views)
     matches = _screen(views, search.frame_activity, [known] if known else search.candidates)
@@ -67,7 +67,7 @@ def estimate(views: Views, known: Clock | None = None) -> tuple[Clock, SyncCurve
         coarse=_curve(search.offsets, search.zncc),
         fine=_curve(shifted, zncc),
     )
-    return clock.model_copy(update={"method": "zncc", "uncertainty_us": uncertainty}), curve
+    return clock.model_copy(update={"method": "zncc", "uncertainty_us": uncertainty}), curve, warp
 
 
 def _screen(views: Views, activity: Floats, candidates: list[Clock]) -> list[_Match]:

@@ -77,6 +77,9 @@ def test_a_hand_held_rig_with_clocks_an_epoch_apart(tmp_path, dataset):
     stages.ingest(dataset, "take", [tmp_path / "a.txt", tmp_path / "a.mp4"])
     stages.sync(dataset)
     assert abs(evdata.open(dataset)["take"].clock("rgb").offset_us - epoch - 400_000) < 3000
+    alignment = evdata.open(dataset)["take"].record.alignments["rgb"]
+    assert alignment.onto == "events"
+    assert np.allclose(alignment.warp([[100, 80], [170, 38]]), [[60, 45], [110, 15]], atol=0.5)
 
 
 @pytest.mark.parametrize(
