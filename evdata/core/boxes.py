@@ -31,15 +31,18 @@ BOX = np.dtype(
         ("score", "<f4"),
         ("origin", "u1"),
         ("doubt", "<f4"),
+        ("support", "<i4"),
     ]
 )
-NO_TRACK = -1
+"""`doubt` runs from 0 to 1. `support` counts the events in a box during one frame period."""
+NO_TRACK = NOT_COUNTED = -1
 _DEFAULTS = {
     "class_id": 0,
     "track_id": NO_TRACK,
     "score": 1.0,
     "origin": Origin.WRITTEN,
     "doubt": 0.0,
+    "support": NOT_COUNTED,
 }
 
 
@@ -93,12 +96,35 @@ def clip(edges: Floats, size: Size) -> Floats:
     return np.clip(edges, 0, size * 2)
 
 
+def around(middles: Floats, sizes: Floats) -> Floats:
+    """Corners from centres and sides."""
+    return np.concatenate([middles - sizes / 2, middles + sizes / 2], -1)
+
+
+def shared_area(a: Floats, b: Floats) -> Floats:
+    top_left, bottom_right = np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])
+    return area(np.concatenate([top_left, bottom_right], -1))
+
+
+def paired_iou(a: Floats, b: Floats) -> Floats:
+    """Intersection over union of each of `a` with its partner in `b`."""
+    shared = shared_area(a, b)
+    return shared / np.maximum(area(a) + area(b) - shared, 1e-12)
+
+
 def iou(a: Floats, b: Floats) -> Floats:
     """(len(a), len(b)) intersection over union of two sets of corners."""
-    a, b = a[:, None], b[None]
-    top_left, bottom_right = np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])
-    shared = area(np.concatenate([top_left, bottom_right], -1))
-    return shared / np.maximum(area(a) + area(b) - shared, 1e-12)
+    return paired_iou(a[:, None], b[None])
+
+
+def blended(first: Rows, second: Rows, t: ArrayLike) -> Rows:
+    """The boxes at `t`, on the straight line from each of `first` to its partner in `second`."""
+    share = ((t - first["t"]) / np.maximum(second["t"] - first["t"], 1))[:, None]
+    boxes = with_corners(first, corners(first) * (1 - share) + corners(second) * share)
+    boxes["t"], boxes["origin"], boxes["support"] = t, Origin.INTERPOLATED, NOT_COUNTED
+    boxes["score"] = np.minimum(first["score"], second["score"])
+    boxes["doubt"] = np.maximum(first["doubt"], second["doubt"])
+    return boxes
 
 
 def sort_boxes(boxes: Rows) -> Rows:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evdata.core.boxes import corners, sort_boxes
+from evdata.core.boxes import NO_TRACK, blended, corners, sort_boxes
 from evdata.core.errors import FormatError
 from evdata.core.samples import Rows, Times, nearest_index
 
@@ -52,6 +52,28 @@ class Labels:
     def nearest(self, t: int) -> Rows:
         """The boxes of the labelled instant nearest to `t`."""
         return self.at(self.times[nearest_index(self.times, t)])
+
+    def interpolated(self, t: int) -> Rows:
+        """The boxes at any time. There are none where it is unlabelled, which `covers` tells.
+
+        A box that only the nearest labelled instant has is held as it is.
+        """
+        if not len(self.times) or not self.covers(t):
+            return self.boxes[:0]
+        near = nearest_index(self.times, t)
+        boxes, far = self.at(self.times[near]).copy(), near + int(np.sign(t - self.times[near]))
+        if far == near:
+            return boxes
+        if 0 <= far < len(self.times) and self.covers((self.times[near] + self.times[far]) // 2):
+            others = self.at(self.times[far])
+            others = others[others["track_id"] != NO_TRACK]
+            _, own, theirs = np.intersect1d(
+                boxes["track_id"], others["track_id"], return_indices=True
+            )
+            pair = boxes[own], others[theirs]
+            boxes[own] = blended(*(pair if far > near else pair[::-1]), t)
+        boxes["t"] = t
+        return boxes
 
     def covers(self, t: ArrayLike) -> NDArray[np.bool_]:
         return within(t, self.spans)
