@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Kind = Literal["events", "frames", "depth", "imu", "triggers", "poses", "commands"]
 CAMERA_KINDS = ("events", "frames", "depth")
@@ -40,6 +40,14 @@ class Frame(NamedTuple):
     t: int
     pixels: NDArray[Any]
     """An `Image`, or (h, w) uint16 depth."""
+
+
+def make_rows(dtype: np.dtype[Any], *columns: ArrayLike) -> Rows:
+    """From a column for each field, in the fields' order."""
+    rows = np.empty(np.shape(columns[0]), dtype)
+    for name, column in zip(dtype.names or (), columns, strict=True):
+        rows[name] = column
+    return rows
 
 
 def nearest_index(times: Times, t: int) -> int:

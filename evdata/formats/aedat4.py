@@ -14,20 +14,21 @@ import numpy as np
 import zstandard
 from flatbuffers import number_types
 from flatbuffers.table import Table
+from numpy.typing import NDArray
 
-from evdata.core import progress
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
-from evdata.core.samples import IMU, TRIGGER, Frame, Kind, Rows
+from evdata.core.jit import kernel
+from evdata.core.samples import TRIGGER, Frame, Kind, Rows, Times
+from evdata.core.threads import map_ahead
+from evdata.formats import inivation as maker
+from evdata.formats.blocks import BLOCK_BYTES, reading
 from evdata.formats.hints import Hints
 from evdata.formats.source import UNKNOWN_SIZE, Packet, Payload, Source, StreamInfo
 
-MAX_PACKET_BYTES = 1 << 28
-
-_MAGIC_BYTES = 14
-_STANDARD_GRAVITY = 9.80665
-_EVENT = np.dtype({"names": list("txyp"), "formats": ["<i8", "<u2", "<u2", "u1"], "itemsize": 16})
-_STREAMS: dict[str, tuple[str, Kind]] = {
+MAGIC = b"#!AER-DAT4.0\r\n"
+EVENT = np.dtype({"names": list("txyp"), "formats": ["<i8", "<u2", "<u2", "u1"], "itemsize": 16})
+STREAMS: dict[str, tuple[str, Kind]] = {
     "EVTS": ("events", "events"),
     "FRME": ("rgb", "frames"),
     "IMUS": ("imu", "imu"),
@@ -35,12 +36,18 @@ _STREAMS: dict[str, tuple[str, Kind]] = {
 }
 _CHANNELS_BY_FRAME_FORMAT = {0: 1, 16: 3, 24: 4}
 
-# DV's trigger types as (channel, value). Channels: 0 external edge, 1 signal generator, 2 frame
-# readout, 3 exposure, 4 external pulse, 5 timestamp reset.
-_TRIGGERS = [(5, 1), (0, 1), (0, 0), (4, 1), (1, 1), (1, 0), (2, 1), (2, 0), (3, 1), (3, 0)]
+TRIGGERS = [
+    *((maker.RESET, 1), (maker.EDGE, 1), (maker.EDGE, 0), (maker.PULSE, 1)),
+    *((channel, v) for channel in (maker.GENERATOR, maker.READOUT, maker.EXPOSURE) for v in (1, 0)),
+]
+"""The channel and value of each of DV's trigger types."""
 
 # What a damaged packet raises in the decompressors and the FlatBuffers accessors.
 _DAMAGE = (struct.error, zstandard.ZstdError, RuntimeError, LookupError, TypeError, ValueError)
+
+
+_Stored = tuple[int, Any, bytes]
+"""A packet's position, its stream's key and its compressed body."""
 
 
 class _Fields:
@@ -67,7 +74,7 @@ class _Fields:
 
 def open_aedat4(path: Path, hints: Hints) -> Source:
     with path.open("rb") as file:
-        file.seek(_MAGIC_BYTES)
+        file.seek(len(MAGIC))
         try:
             header = _Fields(_read_sized(file), 0)
             decompress = _DECOMPRESSORS[header.number(0, number_types.Int32Flags)]
@@ -86,7 +93,7 @@ def _describe(description: ElementTree.Element) -> tuple[Source, dict[int, str]]
         for node in description.iterfind("./node[@name='outInfo']/node")
     }
     known = {
-        key: outputs[key] for key in sorted(outputs) if outputs[key]["typeIdentifier"] in _STREAMS
+        key: outputs[key] for key in sorted(outputs) if outputs[key]["typeIdentifier"] in STREAMS
     }
     of_type = Counter(output["typeIdentifier"] for output in known.values())
     cameras = [
@@ -95,7 +102,7 @@ def _describe(description: ElementTree.Element) -> tuple[Source, dict[int, str]]
     maker = re.match("[a-z]+", cameras[0]) if cameras else None
     source, names = Source("AEDAT4", maker[0] if maker else "dv", {}), {}
     for (key, output), camera in zip(known.items(), cameras, strict=True):
-        name, kind = _STREAMS[output["typeIdentifier"]]
+        name, kind = STREAMS[output["typeIdentifier"]]
         if of_type[output["typeIdentifier"]] > 1:
             name = f"{camera or key}.{name}"
         names[key] = f"{name}{key}" if name in source.streams else name
@@ -111,52 +118,99 @@ def _packets(
     source: Source,
     names: dict[int, str],
 ) -> Iterator[Packet]:
-    start, stated_end = span
-    file_size = path.stat().st_size
-    # A recorder that was killed never wrote where its packets end.
-    end = stated_end if stated_end >= 0 else file_size
-    with path.open("rb") as file, progress.listener.get().bar(path.name, end) as update:
-        file.seek(start)
-        while (position := file.tell()) < end:
-            update(position)
+    def parse(batch: list[_Stored]) -> tuple[list[Packet], int | None]:
+        """The packets up to any damaged one, and that one's position."""
+        packets = []
+        for position, key, body in batch:
             try:
-                (key,) = struct.unpack("<i", file.read(4))
-                body = _read_sized(file)
-                if key not in names:
-                    source.skipped["other packets"] = source.skipped.get("other packets", 0) + 1
-                    continue
-                payload = _PARSERS[source.streams[names[key]].kind](_Fields(decompress(body), 4))
+                parser = _PARSERS[source.streams[names[key]].kind]
+                packets.append((names[key], parser(_Fields(decompress(body), 4))))
             except FormatError as error:
                 raise FormatError(f"{path}: {error}") from None
             except _DAMAGE:
-                source.cut_short = (
-                    f"the packet at byte {position:,} of {file_size:,} is cut or damaged"
-                )
-                return
-            yield names[key], payload
+                return _joined(packets), position
+        return _joined(packets), None
+
+    for packets, damaged_at in map_ahead(parse, _batches(path, span, source, names)):
+        yield from packets
+        if damaged_at is not None:
+            size = path.stat().st_size
+            source.cut_short = f"the packet at byte {damaged_at:,} of {size:,} is cut or damaged"
+            return
+
+
+def _batches(
+    path: Path, span: tuple[int, int], source: Source, names: dict[int, str]
+) -> Iterator[list[_Stored]]:
+    """A packet that the file's end cuts off comes last, with no key."""
+    start, stated_end = span
+    # A recorder that was killed never wrote where its packets end.
+    end = stated_end if stated_end >= 0 else path.stat().st_size
+    batch: list[_Stored] = []
+    with reading(path, start) as (file, update):
+        while (position := file.tell()) < end:
+            if batch and position - batch[0][0] > BLOCK_BYTES:
+                yield batch
+                batch = []
+                update(position)
+            try:
+                (key,), body = struct.unpack("<i", file.read(4)), _read_sized(file)
+            except _DAMAGE:
+                batch.append((position, None, b""))
+                break
+            if key in names:
+                batch.append((position, key, body))
+            else:
+                source.skip("other packets")
+    yield batch
+
+
+def _joined(packets: list[tuple[str, Any]]) -> list[Packet]:
+    """Each camera's events as one block, since packets are often small."""
+    cameras: dict[str, list[Rows]] = {}
+    others: list[Packet] = []
+    for name, payload in packets:
+        if getattr(payload, "dtype", None) is EVENT:
+            cameras.setdefault(name, []).append(payload)
+        else:
+            others.append((name, payload))
+    for name, blocks in cameras.items():
+        events, done = Events.allocate(sum(map(len, blocks)), UNKNOWN_SIZE), 0
+        for rows in blocks:
+            _unpack(rows.view("<i8"), *events[done:].columns)
+            done += len(rows)
+        others.append((name, events))
+    return others
 
 
 def _read_sized(file: BinaryIO) -> bytes:
     (size,) = struct.unpack("<I", file.read(4))
-    if size > min(MAX_PACKET_BYTES, os.fstat(file.fileno()).st_size - file.tell()):
+    if size > min(maker.MAX_PACKET_BYTES, os.fstat(file.fileno()).st_size - file.tell()):
         raise ValueError("the block is longer than the file")
     return file.read(size)
 
 
 def _from_lz4(body: bytes) -> bytes:
-    return lz4.frame.LZ4FrameDecompressor().decompress(body, MAX_PACKET_BYTES)
+    return lz4.frame.LZ4FrameDecompressor().decompress(body, maker.MAX_PACKET_BYTES)
 
 
 def _from_zstd(body: bytes) -> bytes:
-    if zstandard.frame_content_size(body) > MAX_PACKET_BYTES:
+    if zstandard.frame_content_size(body) > maker.MAX_PACKET_BYTES:
         raise ValueError("the packet is too large")
-    return zstandard.decompress(body, MAX_PACKET_BYTES)
+    return zstandard.decompress(body, maker.MAX_PACKET_BYTES)
 
 
-def _events(packet: _Fields) -> Events:
-    rows = packet.array(0, _EVENT)
-    t, x, y = (rows[column].copy() for column in "txy")
-    return Events.unchecked(t, x, y, (rows["p"] != 0).view(np.uint8), UNKNOWN_SIZE)
+@kernel
+def _unpack(
+    words: NDArray[np.int64],
+    t: Times,
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    p: NDArray[np.uint8],
+) -> None:
+    for i in range(len(words) // 2):
+        address = words[2 * i + 1]
+        t[i], x[i], y[i], p[i] = words[2 * i], address, address >> 16, address >> 32 & 0xFF != 0
 
 
 def _frame(packet: _Fields) -> Frame:
@@ -175,18 +229,14 @@ def _frame(packet: _Fields) -> Frame:
 def _imu(packet: _Fields) -> Rows:
     samples = packet.tables(0)
     motion = [[s.number(axis, number_types.Float32Flags) for axis in range(2, 8)] for s in samples]
-    in_g, in_degrees_per_s = np.hsplit(np.reshape(motion, (-1, 6)), 2)
-    rows = np.empty(len(samples), IMU)
-    rows["t"] = [sample.number(0) for sample in samples]
-    rows["acceleration"] = in_g * _STANDARD_GRAVITY
-    rows["angular_velocity"] = np.radians(in_degrees_per_s)
-    return rows
+    times = [sample.number(0) for sample in samples]
+    return maker.imu_rows(times, *np.hsplit(np.reshape(motion, (-1, 6)), 2))
 
 
 def _triggers(packet: _Fields) -> Rows:
     pulses = packet.tables(0)
     return np.array(
-        [(p.number(0), *_TRIGGERS[p.number(1, number_types.Uint8Flags)]) for p in pulses], TRIGGER
+        [(p.number(0), *TRIGGERS[p.number(1, number_types.Uint8Flags)]) for p in pulses], TRIGGER
     )
 
 
@@ -194,7 +244,7 @@ _DECOMPRESSORS: dict[int, Callable[[bytes], bytes]] = dict(
     enumerate([bytes, _from_lz4, _from_lz4, _from_zstd, _from_zstd])
 )
 _PARSERS: dict[Kind, Callable[[_Fields], Payload]] = {
-    "events": _events,
+    "events": lambda packet: packet.array(0, EVENT),
     "frames": _frame,
     "imu": _imu,
     "triggers": _triggers,

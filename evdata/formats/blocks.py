@@ -1,8 +1,9 @@
 """Binary files, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,6 +16,15 @@ from evdata.formats.source import Source
 BLOCK_BYTES = 1 << 20
 
 
+@contextmanager
+def reading(path: Path, start: int) -> Iterator[tuple[BinaryIO, Callable[[float], None]]]:
+    """The file from `start` on, and a function that shows a position as progress."""
+    bar = progress.listener.get().bar(path.name, path.stat().st_size)
+    with path.open("rb") as file, bar as update:
+        file.seek(start)
+        yield file, update
+
+
 def read_records(
     path: Path, start: int, dtype: DTypeLike, source: Source, block_bytes: int = BLOCK_BYTES
 ) -> Iterator[NDArray[Any]]:
@@ -22,13 +32,13 @@ def read_records(
     record_bytes = np.dtype(dtype).itemsize
     count, leftover = divmod(max(path.stat().st_size - start, 0), record_bytes)
     step = max(block_bytes // record_bytes, 1)
-    with path.open("rb") as file:
-        file.seek(start)
-        for first in progress.track(range(0, count, step), path.name):
+    with reading(path, start) as (file, update):
+        for first in range(0, count, step):
+            update(file.tell())
             records = np.empty(min(step, count - first), dtype)
             yield records[: file.readinto(records.view(np.uint8)) // record_bytes]
     if leftover:
-        source.cut_short = "it ends in the middle of an event"
+        source.cut_short = "it ends in the middle of a record"
 
 
 class Unwrapper:

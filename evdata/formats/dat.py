@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.jit import kernel
-from evdata.core.samples import TRIGGER, Rows, Times
+from evdata.core.samples import TRIGGER, Rows, Times, make_rows
 from evdata.formats.blocks import Unwrapper, read_records
 from evdata.formats.hints import Hints
 from evdata.formats.prophesee_header import format_header, geometry, read_header, time_offset
@@ -70,7 +70,7 @@ def write_dat(path: Path, source: Source) -> None:
 
 
 def _triggers(t: Times, words: NDArray[np.uint32]) -> Rows:
-    return np.rec.fromarrays([t, words >> 26, words & 1], TRIGGER).view(np.ndarray)
+    return make_rows(TRIGGER, t, words >> 26, words & 1)
 
 
 @kernel

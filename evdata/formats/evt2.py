@@ -1,5 +1,6 @@
-"""Prophesee EVT2: one 32-bit word an event."""
+"""Prophesee EVT2, with one 32-bit word an event, and EVT2.1, which adds a mask of 32 columns."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,24 @@ from numpy.typing import NDArray
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Rows
-from evdata.formats.word_decoder import WordDecoder
+from evdata.formats.word_decoder import Encoding, WordDecoder
 
 CD_ON, TIME_HIGH, EXT_TRIGGER, _OTHERS = 0x1, 0x8, 0xA, 0xE
 
 _WRAP_US = 1 << 34
 _WRAP_DROP = 1 << 27
+_MASK_BITS = 32
 
 
 def decoder(size: Size) -> WordDecoder:
-    return WordDecoder(_decode, "<u4", size)
+    return WordDecoder(EVT2, size)
 
 
 @kernel
 def _decode(
-    words: NDArray[np.uint32],
+    head_at: int,
+    mask_at: int,
+    words: NDArray[Any],
     states: NDArray[Any],
     t: NDArray[np.int64],
     x: NDArray[np.uint16],
@@ -30,30 +34,30 @@ def _decode(
     p: NDArray[np.uint8],
     triggers: Rows,
 ) -> tuple[int, int, int]:
+    """A word holds an EVT2 word from bit `head_at`, and in EVT2.1 a mask from bit `mask_at`."""
     state = states[0]
     used = count = pulses = 0
-    while not state.has_time and used < len(words):
-        if words[used] >> 28 == TIME_HIGH:
-            state.has_time, state.time_high = 1, words[used] & 0xFFFFFFF
-        state.untimed_events += words[used] >> 28 <= CD_ON
-        used += 1
-
     time_base = state.wrapped_us + (state.time_high << 6)
-    stop = min(len(words), used + len(t))
-    while used < stop:
-        word = np.int64(words[np.uint64(used)])
+    room = len(t) - (_MASK_BITS if words.itemsize == 8 else 0)
+    while used < len(words) and count < room:
+        whole = np.int64(words[np.uint64(used)])
+        word = whole >> head_at & 0xFFFFFFFF if words.itemsize == 8 else whole
         word_type, now = word >> 28, time_base + (word >> 22 & 0x3F)
         used += 1
         if word_type <= CD_ON:
-            i = np.uint64(count)
-            t[i], x[i], y[i], p[i] = now, word >> 11 & 0x7FF, word & 0x7FF, word_type
-            count += 1
+            mask = whole >> mask_at & 0xFFFFFFFF if words.itemsize == 8 else np.int64(1)
+            while mask:
+                i, column = np.uint64(count), (word >> 11 & 0x7FF) + _lowest_bit(mask)
+                t[i], x[i], y[i], p[i] = now, column, word & 0x7FF, word_type
+                count, mask = count + 1, mask & (mask - 1)
         elif word_type == TIME_HIGH:
+            if not state.has_time:
+                state.has_time, state.untimed_events, count = 1, state.untimed_events + count, 0
             high = word & 0xFFFFFFF
             if state.time_high - high >= _WRAP_DROP:
                 state.wrapped_us += _WRAP_US
             state.time_high, time_base = high, state.wrapped_us + (high << 6)
-        elif word_type == EXT_TRIGGER:
+        elif word_type == EXT_TRIGGER and state.has_time:
             pulse = triggers[pulses]
             pulse.t, pulse.channel, pulse.value = now, word >> 8 & 0x1F, word & 1
             pulses += 1
@@ -61,4 +65,38 @@ def _decode(
                 break
         elif word_type < _OTHERS:
             state.undefined_words += 1
+    if not state.has_time:
+        state.untimed_events, count = state.untimed_events + count, 0
     return used, count, pulses
+
+
+@kernel
+def _lowest_bit(mask: int) -> int:
+    """A power of two's float has its position in the exponent."""
+    return (np.float32(mask & -mask).view(np.int32) >> 23).item() - 127
+
+
+@kernel
+def _deciding_tail(head_at: int, words: NDArray[Any], time_high: int) -> int:
+    """The last TIME_HIGH, unless time may wrap on the way to it."""
+    lowest = highest = np.uint32(TIME_HIGH << 28 | time_high)
+    same = lowest
+    for i in range(len(words)):
+        word = np.uint32(words[i] >> head_at)
+        high = word if word >> 28 == TIME_HIGH else same
+        lowest, highest = min(lowest, high), max(highest, high)
+    last = len(words) - 1
+    while last > 0 and np.uint32(words[last] >> head_at) >> 28 != TIME_HIGH:
+        last -= 1
+    return last if highest - lowest < _WRAP_DROP else 0
+
+
+def _encoding(word_type: str, events: int, head_at: int = 0, mask_at: int = 0) -> Encoding:
+    decode, tail = partial(_decode, head_at, mask_at), partial(_deciding_tail, head_at)
+    return Encoding(word_type, events, decode, tail)
+
+
+EVT2 = _encoding("<u4", 1)
+EVT21 = _encoding("<i8", _MASK_BITS, head_at=32)
+EVT21_LEGACY = _encoding("<i8", _MASK_BITS, mask_at=32)
+"""The two halves of each word change places."""

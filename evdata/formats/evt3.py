@@ -5,21 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.errors import FormatError
-from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Rows
-from evdata.formats.word_decoder import MAX_EVENTS_PER_WORD, WordDecoder
+from evdata.formats.word_decoder import Encoding, WordDecoder
 
 ADDR_Y, ADDR_X, VECT_BASE_X, VECT_12, VECT_8 = 0x0, 0x2, 0x3, 0x4, 0x5
 TIME_LOW, TIME_HIGH, EXT_TRIGGER = 0x6, 0x8, 0xA
 _CONTINUED_4, _OTHERS, _CONTINUED_12 = 0x7, 0xE, 0xF
 
-_WRAP_US = 1 << 24
+WRAP_US = 1 << 24
 _WRAP_DROP = 2048
 """A smaller drop of TIME_HIGH is a glitch, not a wrap."""
-_MAX_SIDE = 2048
+MAX_EVENTS_PER_WORD = 12
 _OFF_ANY_SENSOR = 0xF000
 _BATCH_EVENTS = 2048
 
@@ -61,7 +59,7 @@ _LOWEST_BIT = np.bitwise_count((np.arange(4096) & -np.arange(4096)) - 1)
 
 
 def decoder(size: Size) -> WordDecoder:
-    return WordDecoder(_decode, "<u2", size)
+    return WordDecoder(EVT3, size)
 
 
 @kernel
@@ -92,7 +90,7 @@ def _decode(
         word_type, payload = words[used] >> 12, words[used] & 0xFFF
         used += 1
         if word_type == TIME_HIGH:
-            state.wrapped_us += _WRAP_US * (state.time_high - payload >= _WRAP_DROP)
+            state.wrapped_us += WRAP_US * (state.time_high - payload >= _WRAP_DROP)
             state.has_time, state.time_high, state.fields = 1, payload, state.fields & ~_TIME
         elif word_type != EXT_TRIGGER:
             state.undefined_words += 1
@@ -153,60 +151,24 @@ def _expand(
     groups[:] = 0
 
 
-class Encoder:
-    """Encodes time-ordered events, block after block."""
-
-    def __init__(self) -> None:
-        self._now_and_row = np.full(2, -1)
-
-    def encode(self, events: Events) -> bytes:
-        if not len(events):
-            return b""
-        previous = self._now_and_row[0]
-        if max(events.size) > _MAX_SIDE or (np.diff(events.t, prepend=max(previous, 0)) < 0).any():
-            raise FormatError(
-                f"EVT3 holds events in time order from 0, on up to {_MAX_SIDE} pixels a side"
-            )
-        # A reader can only count wraps if TIME_HIGH keeps ticking through silences.
-        ticks = (events.t[-1] >> 12) - (max(previous, 0) >> 12) + 1
-        words = np.empty(3 * len(events) + ticks, "<u2")
-        return words[: _encode(*events.columns, self._now_and_row, words)].tobytes()
-
-
 @kernel
-def _encode(
-    t: NDArray[np.int64],
-    x: NDArray[np.uint16],
-    y: NDArray[np.uint16],
-    p: NDArray[np.uint8],
-    now_and_row: NDArray[np.int64],
-    words: NDArray[np.uint16],
-) -> int:
-    now, row = now_and_row
-    i = count = 0
-    while i < len(t):
-        if t[i] != now:
-            for high in range((now >> 12) + 1, (t[i] >> 12) + 1):
-                words[count] = TIME_HIGH << 12 | high & 0xFFF
-                count += 1
-            now = t[i]
-            words[count] = TIME_LOW << 12 | now & 0xFFF
-            count += 1
-        if y[i] != row:
-            row = y[i]
-            words[count] = ADDR_Y << 12 | row
-            count += 1
-        mask, end = 1, i + 1
-        while end < len(t) and (t[end], y[end], p[end]) == (now, row, p[i]):
-            if not x[end - 1] < x[end] < x[i] + 12:
-                break
-            mask |= 1 << (x[end] - x[i])
-            end += 1
-        words[count] = (ADDR_X if mask == 1 else VECT_BASE_X) << 12 | p[i] << 11 | x[i]
-        count += 1
-        if mask != 1:
-            words[count] = VECT_12 << 12 | mask
-            count += 1
-        i = end
-    now_and_row[:] = now, row
-    return count
+def _deciding_tail(words: NDArray[np.uint16], time_high: int) -> int:
+    """From the earliest word that the state still depends on; 0 if time may wrap on the way."""
+    same = lowest = highest = np.uint16(TIME_HIGH << 12 | time_high)
+    has_vectors = False
+    for i in range(len(words)):
+        word = words[i]
+        high = word if word >> 12 == TIME_HIGH else same
+        lowest, highest = min(lowest, high), max(highest, high)
+        has_vectors |= np.uint16(word - (VECT_BASE_X << 12)) < 3 << 12
+    start, wanted = len(words), 1 << ADDR_Y | 1 << TIME_LOW | has_vectors << VECT_BASE_X
+    while start and wanted:
+        start -= 1
+        word_type = words[start] >> 12
+        # Whether a TIME_HIGH clears the low time depends on the TIME_HIGH before it.
+        wanted |= (wanted >> TIME_LOW & (word_type == TIME_LOW)) << TIME_HIGH
+        wanted &= ~(1 << word_type)
+    return start if highest - lowest < _WRAP_DROP else 0
+
+
+EVT3 = Encoding("<u2", MAX_EVENTS_PER_WORD, _decode, _deciding_tail)

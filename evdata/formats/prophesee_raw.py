@@ -1,103 +1,95 @@
-"""Prophesee RAW: a text header of `% key value` lines, then EVT2 or EVT3 words."""
+"""Prophesee RAW: a text header, then EVT2, EVT2.1 or EVT3 words."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from evdata.core import progress
+import numpy as np
+
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.model import Size
+from evdata.core.samples import TRIGGER, Rows
 from evdata.formats import evt2, evt3
+from evdata.formats.blocks import BLOCK_BYTES, read_records
+from evdata.formats.evt3_encoder import Encoder
 from evdata.formats.hints import Hints
+from evdata.formats.prophesee_header import format_header, geometry, read_header, time_offset
 from evdata.formats.source import UNKNOWN_SIZE, Packet, Source, StreamInfo
 from evdata.formats.word_decoder import WordDecoder
 
-_DECODERS = {"EVT2": evt2.decoder, "EVT3": evt3.decoder}
+_ENCODINGS = {"EVT2": evt2.EVT2, "EVT21": evt2.EVT21, "EVT3": evt3.EVT3}
 _VERSIONS = {"2.0": "EVT2", "2.1": "EVT21", "3.0": "EVT3"}
-_READ_BYTES = 1 << 21
-_MAX_HEADER_BYTES = 1 << 16
-
-# Cameras often write no `% end`, and the first payload byte can be `%`, so a header line has to
-# look like text all the way to its newline.
-_HEADER_LINE = re.compile(rb"% +([A-Za-z][\w.:-]+)[ \t]*([^\x00-\x1f]*)\r?\n")
-
-# Old headers name the camera instead of its geometry. The ids are OpenEB's.
-_SENSORS: dict[Size, tuple[str, set[int]]] = {
-    (640, 480): ("gen3", {0x15, 0x1D, 0x21, 0x22, 0x23, 0x28, 0x29}),
-    (1280, 720): ("gen4|imx636|imx646", {0x1E, 0x1F, 0x20, 0x27, 0x2E, 0x30, 0x31, 0x32, 0x3A}),
-    (320, 320): ("genx320", {0x3B, 0x40}),
-}
+_LATEST_START_US = 1 << 32
+"""EVT3 reaches a time only by ticking up to it, so later starts go in the header instead."""
 
 
-def open_raw(path: Path, hints: Hints, read_bytes: int = _READ_BYTES) -> Source:
-    header, payload_start = _read_header(path)
-    encoding = header.get("format", "").split(";")[0] or _VERSIONS.get(header.get("evt", ""))
-    if encoding not in _DECODERS:
+def open_raw(path: Path, hints: Hints, read_bytes: int = BLOCK_BYTES) -> Source:
+    header, start = read_header(path)
+    name = header.get("format", "").split(";")[0] or _VERSIONS.get(header.get("evt", ""))
+    if name not in _ENCODINGS:
         raise FormatError(
-            f"{path} is RAW in {encoding or 'an unstated encoding'}; evdata reads EVT2 and EVT3"
+            f"{path} is RAW in {name or 'an unstated encoding'}; evdata reads EVT2, EVT2.1 and EVT3"
         )
-    size = hints.size or _geometry(header)
-    streams = {"events": StreamInfo("events", size), "triggers": StreamInfo("triggers")}
-    source = Source(f"RAW {encoding}", "prophesee", streams)
-    decoder = _DECODERS[encoding](size or UNKNOWN_SIZE)
-    source.packets = _packets(_blocks(path, payload_start, read_bytes), decoder, source)
+    is_legacy = name == "EVT21" and header.get("endianness") == "legacy"
+    encoding = evt2.EVT21_LEGACY if is_legacy else _ENCODINGS[name]
+    events = StreamInfo("events", hints.size or geometry(header))
+    source = Source(
+        f"RAW {name}", "prophesee", {"events": events, "triggers": StreamInfo("triggers")}
+    )
+    decoder = WordDecoder(encoding, events.size or UNKNOWN_SIZE, time_offset(header))
+
+    def packets() -> Iterator[Packet]:
+        words = read_records(path, start, encoding.word_type, source, read_bytes)
+        for block, triggers in decoder.feed_all(words):
+            yield "events", block
+            if len(triggers):
+                yield "triggers", triggers
+        events.read += int(decoder.state["untimed_events"])
+        events.rejected += int(decoder.state["untimed_events"])
+        source.skip("undefined words", int(decoder.state["undefined_words"]))
+
+    source.packets = packets()
     return source
 
 
 def write_raw(path: Path, blocks: Iterable[Events], size: Size) -> None:
     """Write time-ordered events as EVT3."""
-    width, height = size
-    encoder = evt3.Encoder()
+    packets = (("events", block) for block in blocks)
+    write_evt3(path, Source("", "", {"events": StreamInfo("events", size)}, packets))
+
+
+def write_evt3(path: Path, source: Source) -> None:
+    encoder = None
     with path.open("wb") as file:
-        file.write(
-            f"% evt 3.0\n% format EVT3;height={height};width={width}\n"
-            f"% geometry {width}x{height}\n% end\n".encode()
-        )
-        for block in blocks:
-            file.write(encoder.encode(block))
+        for events, triggers in _with_triggers(source):
+            if encoder is None:
+                start = int(np.r_[events.t[:1], triggers["t"][:1]].min())
+                offset = 0 if 0 <= start < _LATEST_START_US else start - start % evt3.WRAP_US
+                encoder, (width, height) = Encoder(offset), events.size
+                header = {
+                    "evt": "3.0",
+                    "format": f"EVT3;height={height};width={width}",
+                    "geometry": f"{width}x{height}",
+                }
+                file.write(format_header(header, offset) + b"% end\n")
+            file.write(encoder.encode(events, triggers))
+    if encoder is None:
+        raise FormatError("there are no events to write")
 
 
-def _read_header(path: Path) -> tuple[dict[str, str], int]:
-    with path.open("rb") as file:
-        head = file.read(_MAX_HEADER_BYTES)
-    header: dict[str, str] = {}
-    position = 0
-    while "end" not in header and (line := _HEADER_LINE.match(head, position)):
-        header[line[1].decode().lower()] = line[2].decode("latin-1").strip()
-        position = line.end()
-    return header, position
-
-
-def _geometry(header: dict[str, str]) -> Size | None:
-    stated = header | dict(re.findall(r";(\w+)=([^;]*)", header.get("format", "")))
-    for text in (f"{stated.get('width')}x{stated.get('height')}", header.get("geometry", "")):
-        if match := re.fullmatch(r"([0-9]{1,9})x([0-9]{1,9})", text):
-            return int(match[1]), int(match[2])
-    for size, (plugins, system_ids) in _SENSORS.items():
-        if re.search(plugins, header.get("plugin_name", "")):
-            return size
-        if header.get("system_id", "") in map(str, system_ids):
-            return size
-    return None
-
-
-def _blocks(path: Path, start: int, read_bytes: int) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        file.seek(start)
-        for _ in progress.track(range(start, path.stat().st_size, read_bytes), path.name):
-            yield file.read(read_bytes)
-
-
-def _packets(blocks: Iterator[bytes], decoder: WordDecoder, source: Source) -> Iterator[Packet]:
-    for block in blocks:
-        for events, triggers in decoder.feed(block):
-            yield "events", events
-            if len(triggers):
-                yield "triggers", triggers
-    source.streams["events"].read += int(decoder.state["untimed_events"])
-    source.streams["events"].rejected += int(decoder.state["untimed_events"])
-    if decoder.state["undefined_words"]:
-        source.skipped["undefined words"] = int(decoder.state["undefined_words"])
-    if decoder.leftover:
-        source.cut_short = "it ends in the middle of a word"
+def _with_triggers(source: Source) -> Iterator[tuple[Events, Rows]]:
+    """Each block of events, with the triggers that come before the next block."""
+    camera, wire = source.first("events"), source.first("triggers")
+    held, triggers = None, np.empty(0, TRIGGER)
+    for name, payload in source.packets:
+        if name == wire and isinstance(payload, np.ndarray):
+            triggers = np.concatenate([triggers, payload])
+            triggers = triggers[np.argsort(triggers["t"], kind="stable")]
+        elif name == camera and isinstance(payload, Events) and len(payload):
+            if held is not None:
+                due = triggers["t"] < payload.t[0]
+                yield held, triggers[due]
+                triggers = triggers[~due]
+            held = payload
+    if held is not None:
+        yield held, triggers

@@ -16,9 +16,23 @@ ENTRY_POINTS = "evdata.formats"
 _HEAD_BYTES = 1 << 16
 
 FORMATS = (
+    Format(
+        "Prophesee HDF5",
+        rb"\x89HDF\r\n\x1a\n",
+        "evdata.formats.prophesee_hdf5:open_prophesee_hdf5",
+        "evdata.formats.prophesee_hdf5:is_prophesee_hdf5",
+    ),
     *sequences.FORMATS,
     *bags.FORMATS,
     Format("AEDAT4", rb"#!AER-DAT4\.0\r\n", "evdata.formats.aedat4:open_aedat4"),
+    Format("AEDAT3.1", rb"#!AER-DAT3\.", "evdata.formats.aedat3:open_aedat3"),
+    Format("AEDAT2", rb"#!AER-DAT[12]\.0", "evdata.formats.aedat2:open_aedat2"),
+    Format("Event Stream", rb"Event Stream[\x00-\x08]", "evdata.formats.es:open_es"),
+    Format(
+        "NumPy",
+        rb"\x93NUMPY|(?s:PK\x03\x04.{26}[^\x00]{1,200}\.npy)",
+        "evdata.formats.numpy_events:open_numpy",
+    ),
     Format(
         "DAT",
         rb"(?i)(?=(%[^\n]*\n)*?% (data file|version|height))(%[^\n]*\n)++[\x00\x0c\x0e]\x08",
@@ -39,6 +53,7 @@ UNMARKED = (
     Format(
         "event text", rb"[^\x00-\x08\x0e-\x1f]*\Z", "evdata.formats.event_table:open_event_table"
     ),
+    Format("N-MNIST", rb"", "evdata.formats.nmnist:open_nmnist", "evdata.formats.nmnist:is_nmnist"),
 )
 """Formats with no mark of their own, which are tried after other packages' too."""
 

@@ -74,6 +74,10 @@ class Source:
     notes: list[str] = field(default_factory=list)
     """What a user should know of how the file was read, such as which stamps were used."""
 
+    def skip(self, what: str, count: int = 1) -> None:
+        if count:
+            self.skipped[what] = self.skipped.get(what, 0) + count
+
     def first(self, kind: Kind) -> str | None:
         return next((name for name, info in self.streams.items() if info.kind == kind), None)
 

@@ -2,13 +2,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from evutils.io import EventReader
 
 import evdata
 from evdata import EvdataError, Events, stages
-from evdata.formats import evt3
+from evdata.formats import evt2, evt3
 from evdata.formats.hints import Hints
 from evdata.formats.prophesee_raw import open_raw, write_raw
+from evdata.formats.word_decoder import WordDecoder
 from tests.support import evt2_bytes, random_events, raw_file, raw_header
 
 
@@ -65,11 +65,24 @@ def test_forty_seconds_have_the_same_times_in_blocks_of_any_size(tmp_path, read_
     assert Events.concatenate([block for _, block in source.packets], events.size) == events
 
 
-def test_an_independent_reader_agrees_with_the_writer(tmp_path):
-    events = random_events(3, 50_000, (1280, 720), span_us=40_000_000, start=5000)
-    write_raw(tmp_path / "a.raw", [events], events.size)
-    theirs = EventReader(tmp_path / "a.raw").read_all()
-    assert Events(theirs.t, theirs.x, theirs.y, theirs.p, events.size) == events
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("encoding", [evt3.EVT3, evt2.EVT2, evt2.EVT21])
+def test_blocks_decoded_side_by_side_equal_one_pass(encoding, seed):
+    """Some word types are made rare, and time is kept from wrapping in half of the rounds."""
+    random, bits = np.random.default_rng(seed), 8 * np.dtype(encoding.word_type).itemsize
+    types = random.choice(16, 20_000, p=random.dirichlet([0.4] * 16)).astype("u8")
+    payloads = random.integers(0, 1 << bits - 4, len(types), "u8")
+    payloads[types == 8] >>= np.uint64(seed % 2 * (10 if bits == 16 else 2))
+    words = (types << np.uint64(bits - 4) | payloads).astype(encoding.word_type)
+    blocks = np.split(words, np.unique(random.integers(1, len(words), 200)))
+    whole, pieces = WordDecoder(encoding, (1, 1)), WordDecoder(encoding, (1, 1))
+    results = [
+        (Events.concatenate(events, (1, 1)), np.concatenate(pulses).tolist())
+        for decoded in (whole.feed(words.tobytes()), pieces.feed_all(blocks))
+        for events, pulses in [zip(*decoded, strict=True)]
+    ]
+    assert results[0] == results[1]
+    assert whole.state == pieces.state
 
 
 def test_evt2_unwraps_at_two_to_the_34(tmp_path):
