@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,13 +24,19 @@ def open_event_table(path: Path, hints: Hints) -> Source:
     # faery states the sensor's size in its header, as x@1280,y@720.
     sides = dict(re.findall(r"\b([xy])@(\d{1,5})\b", " ".join(_table(path).header or ())))
     size = hints.size or ((int(sides["x"]), int(sides["y"])) if len(sides) == 2 else None)
-    packets = (("events", events) for events in read_event_table(path, hints.time_unit))
-    return Source("event text", "dvs", {"events": StreamInfo("events", size)}, packets)
+    source = Source("event text", "dvs", {"events": StreamInfo("events", size)})
+    blocks = read_event_table(path, hints.time_unit, source)
+    source.packets = (("events", events) for events in blocks)
+    return source
 
 
-def read_event_table(path: Path, unit: TimeUnit | None) -> Iterator[Events]:
+def read_event_table(
+    path: Path, unit: TimeUnit | None, source: Source | None = None
+) -> Iterator[Events]:
+    """A last line that breaks off marks `source` as partial."""
     table = _table(path)
-    return events_from_columns(path, table.blocks(), (table.header or [])[: table.columns], unit)
+    blocks = table.blocks(source and partial(setattr, source, "cut_short"))
+    return events_from_columns(path, blocks, (table.header or [])[: table.columns], unit)
 
 
 def write_csv(path: Path, source: Source) -> None:

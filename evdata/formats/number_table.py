@@ -5,7 +5,7 @@ microsecond after rounding.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
@@ -17,11 +17,12 @@ from numpy.typing import NDArray
 from evdata.core.camera import Floats
 from evdata.core.errors import FormatError
 from evdata.core.jit import kernel
+from evdata.core.threads import map_ahead
 
 MAX_TITLE_LINES = 100
 MAX_COLUMNS = 64
 MAX_LINE_LENGTH = 1 << 16
-_BLOCK_LENGTH = 1 << 21
+_BLOCK_LENGTH = 1 << 20
 
 _NUMBER = re.compile(r"(?i)[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|true|false")
 _POWERS = 10 ** np.arange(19)
@@ -45,6 +46,8 @@ class Column:
 
     def is_whole(self, decimals: int = 0) -> bool:
         """Whether no value has more than this many decimals."""
+        if self.exponent.min() >= -decimals:
+            return True
         return not (self.mantissa % _POWERS[np.clip(-self.exponent - decimals, 0, 18)]).any()
 
 
@@ -76,28 +79,38 @@ class NumberTable:
         self._lines_above = len(above)
         self.is_blank = not any(text.strip(",;") for text in above) and not self.columns
 
-    def blocks(self) -> Iterator[list[Column]]:
-        if not self.columns:
-            return
-        has_text, lines_read = len(self.header or ()) > self.columns, self._lines_above
-        with self._open() as file:
-            for _ in range(lines_read):
-                file.readline(MAX_LINE_LENGTH)
-            while block := file.read(_BLOCK_LENGTH) + file.readline(MAX_LINE_LENGTH):
-                text = np.frombuffer(f"{block}\n".encode(), np.uint8)
-                values = np.empty((2, self.columns, len(text) // (2 * self.columns) + 1), np.int64)
-                rows, bad_line = _parse(text, ord(self._separator), has_text, values)
-                if bad_line >= 0:
-                    number, line = lines_read + bad_line + 1, block.split("\n")[bad_line]
-                    raise self._bad_line(number, line.strip(), f"{self.columns} numbers")
-                lines_read += block.count("\n")
-                if rows:
-                    yield [Column(*values[:, i, :rows]) for i in range(self.columns)]
+    def blocks(self, on_cut: Callable[[str], None] | None = None) -> Iterator[list[Column]]:
+        """With `on_cut`, a last line that breaks off is reported to it, and is no error."""
+        lines_read = self._lines_above
+        for block, columns, lines, is_bad in map_ahead(self._parse, self._texts()):
+            if len(columns[0].mantissa):
+                yield columns
+            lines_read += lines
+            if is_bad:
+                line, newline, _ = block.split("\n", lines)[-1].partition("\n")
+                if newline or not on_cut or len(line) >= MAX_LINE_LENGTH:
+                    raise self._bad_line(lines_read + 1, line.strip(), f"{self.columns} numbers")
+                on_cut(f"it ends in the middle of line {lines_read + 1:,}")
 
     def floats(self) -> Floats:
         """The whole table."""
         blocks = [np.stack([column.floats() for column in block], -1) for block in self.blocks()]
         return np.concatenate(blocks) if blocks else np.empty((0, self.columns))
+
+    def _texts(self) -> Iterator[str]:
+        with self._open() as file:
+            for _ in range(self._lines_above):
+                file.readline(MAX_LINE_LENGTH)
+            while self.columns and (block := file.read(_BLOCK_LENGTH)):
+                yield block + file.readline(MAX_LINE_LENGTH)
+
+    def _parse(self, block: str) -> tuple[str, list[Column], int, bool]:
+        """The block, its columns, its good lines' count, and whether a bad line follows them."""
+        text = np.frombuffer((block if block.endswith("\n") else f"{block}\n").encode(), np.uint8)
+        values = np.empty((2, self.columns, len(text) // (2 * self.columns) + 1), np.int64)
+        has_text = len(self.header or ()) > self.columns
+        rows, lines, is_bad = _parse(text, ord(self._separator), has_text, values)
+        return block, [Column(*values[:, i, :rows]) for i in range(self.columns)], lines, is_bad
 
     def _open(self) -> TextIO:
         return self.path.open(encoding="utf-8-sig", errors="replace")
@@ -125,8 +138,8 @@ def _header(above: list[str], separator: str, columns: int) -> list[str] | None:
 @kernel
 def _parse(
     text: NDArray[np.uint8], separator: int, has_text: bool, values: NDArray[np.int64]
-) -> tuple[int, int]:
-    """Fill `values[:, column, row]`. Return the rows read, and the first bad line or -1.
+) -> tuple[int, int, bool]:
+    """Fill `values[:, column, row]`. Return the rows and lines read, and if a bad line follows.
 
     `text` ends in a newline, which stops every inner loop.
     """
@@ -145,22 +158,22 @@ def _parse(
                 i += 1
                 continue
             if saw_empty_cell or column == values.shape[1]:
-                return row, line
+                return row, line, True
             mantissa, exponent, end = _number(text, i, separator)
             last = text[end]
             if end == i or not (_PADDING[last] or last in (separator, _NEWLINE)):
-                return row, line
+                return row, line, True
             values[0, column, row], values[1, column, row] = mantissa, exponent
             column, i = column + 1, end
             while _PADDING[text[i]]:
                 i += 1
             i += text[i] == separator
         if 0 < column < values.shape[1]:
-            return row, line
+            return row, line, True
         while text[i] != _NEWLINE:
             i += 1
         row, line, i = row + (column > 0), line + 1, i + 1
-    return row, -1
+    return row, line, False
 
 
 @kernel

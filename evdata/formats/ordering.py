@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core.errors import FormatError
-from evdata.core.events import Events
+from evdata.core.events import Events, check_size
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.formats.source import StreamInfo
@@ -22,7 +22,10 @@ class EventOrder:
     """Holds recent blocks back, so that late events can still take their place."""
 
     def __init__(self, origin: str, size: Size, info: StreamInfo) -> None:
-        self._origin, self._size, self._info = origin, size, info
+        try:
+            self._origin, self._size, self._info = origin, check_size(size), info
+        except FormatError as error:
+            raise FormatError(f"{origin}: {error}") from None
         self._held: deque[Events] = deque()
         self._held_count = 0
         self._released_until = np.iinfo(np.int64).min

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core.errors import FormatError, not_found
-from evdata.core.events import Events, check_size
+from evdata.core.events import Events
 from evdata.core.lazy import load
 from evdata.formats.hints import Hints
 from evdata.formats.ordering import EventOrder
@@ -65,7 +65,7 @@ def _grown(column: NDArray[Any], used: int, length: int) -> NDArray[Any]:
 
 def _checked(path: Path, source: Source, packets: Iterator[Packet]) -> Iterator[Packet]:
     orders = {
-        name: EventOrder(str(path), check_size(info.size or UNKNOWN_SIZE), info)
+        name: EventOrder(str(path), info.size or UNKNOWN_SIZE, info)
         for name, info in source.streams.items()
         if info.kind == "events"
     }

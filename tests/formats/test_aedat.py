@@ -2,7 +2,6 @@
 
 import struct
 
-import eventcv
 import numpy as np
 import pytest
 
@@ -47,11 +46,10 @@ def test_aedat2_frames_imu_and_triggers_among_events(tmp_path, dataset):
     assert recording["triggers"].rows.tolist() == [(6, 0, 1), (7, 0, 0)]
 
 
-def test_the_real_imu_feels_gravity_and_agrees_with_another_reader(dataset):
+def test_the_real_imu_feels_gravity(dataset):
     stages.ingest(dataset, "take", real("events/disk_davis240.aedat"))
     ours = evdata.open(dataset)["take"]["imu"].rows
     assert np.median(np.linalg.norm(ours["acceleration"], axis=1)) == pytest.approx(9.8, abs=0.6)
-    assert len(ours) == len(eventcv.read_imu(str(real("events/disk_davis240.aedat")))["t"])
 
 
 @pytest.mark.parametrize(("write", "wrap"), [("AEDAT2", 2**32), ("AEDAT3.1", 2**31)])

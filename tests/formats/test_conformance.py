@@ -36,15 +36,19 @@ def test_it_is_recognised_read_exactly_and_stored(specimen, dataset):
 def test_a_cut_file_gives_its_intact_part_and_says_so(specimen):
     name, path = specimen
     data = path.read_bytes()
-    path.write_bytes(data[: (len(data) * 2 // 3 // 80 * 80) + {"EVT3": 0}.get(name, 3)])
-    if name in INDEXED_AT_THE_END:
-        with pytest.raises(EvdataError, match="damaged"):
-            evdata.read_events(path)
-        return
-    kept = rows_of(evdata.read_events(path))
-    assert len(kept) > len(EVENTS) // 3
-    assert kept == rows_of(EVENTS)[: len(kept)]
-    assert stages.info(path)["partial"] or name == "EVT3"
+    said_partial = []
+    # One of these cuts can fall between two events, and leave a file that is whole.
+    for length in range(len(data) * 2 // 3, len(data) * 2 // 3 + 4):
+        path.write_bytes(data[:length])
+        if name in INDEXED_AT_THE_END:
+            with pytest.raises(EvdataError, match="damaged"):
+                evdata.read_events(path)
+            return
+        kept = rows_of(evdata.read_events(path))
+        assert len(kept) > len(EVENTS) // 3
+        assert kept == rows_of(EVENTS)[: len(kept)]
+        said_partial.append(stages.info(path)["partial"])
+    assert sum(said_partial) >= 2
 
 
 def test_any_damage_gives_valid_events_or_a_clear_error(specimen):
