@@ -2,22 +2,29 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+from pydantic import Field
+
 from evdata.core.stage import LocalPath, Names, Scope, Stage
 from evdata.ingest.patterns import Fields, PatternOptions
-from evdata.ingest.stages import PLANNER
 
 
 class LabelImport(PatternOptions):
-    """Import boxes from a MOT file, whose frame numbers count decoded frames from 1."""
+    """Import boxes from MOT, YOLO, COCO, Label Studio, Prophesee, DSEC or FRED files."""
 
     file: LocalPath
-    """The MOT text file. The path may hold {fields} and wildcards."""
+    """The label file, or YOLO's folder. The path may hold {fields} and wildcards."""
     on: str
     """The stream whose pixels the boxes are in."""
     names: Names = []
-    """The names of classes 1, 2 and so on, as drone,bird."""
+    """The classes' names in the file's order, as drone,bird."""
     allow_empty: bool = False
     """Take an empty file to mean that no frame shows anything."""
+    all_frames: bool = False
+    """Take the frames that the file does not mention as empty, not as unlabelled."""
+    first_frame: int | None = Field(None, ge=0)
+    """The number in the first frame's file name, where images are numbered."""
+    offset_us: int = Field(0, gt=-(2**61), lt=2**61)
+    """Added to a time-stamped file's times to give the stream's own."""
     name: str | None = None
     """The label set to write. By default it is named after its stream."""
 
@@ -36,6 +43,6 @@ STAGES = (
         "evdata.ingest.labels:import_labels",
         Scope.RECORDING,
         ("dataset", "recording", "file"),
-        planner=PLANNER,
+        planner="evdata.ingest.labels:plan",
     ),
 )

@@ -2,6 +2,8 @@ import pytest
 
 import evdata
 from evdata import EvdataError, stages
+from tests.formats.labels import label_samples as samples
+from tests.support import random_events, raw_file
 
 CLEAN = "1,7,11.5,21,30,40,1,2,1\n3,7,13.5,21,30,40,0.5,2,1\n"
 
@@ -57,7 +59,7 @@ def test_boxes_on_events_take_the_synced_frames_times(pair):
     [
         ("0,1,1,1,5,5\n", "below 1"),
         ("26,1,1,1,5,5\n", "past the stream's 25"),
-        ("1,1,1,1,-5,5\n", "size of zero"),
+        ("1,1,1,1,-5,5\n", "size below zero"),
         ("1,1,1,1,5,5,1,3,1\n", "has class 3"),
         ("1,1,900,1,5,5\n", "outside the 160x120"),
         ("0 0.5 0.5 0.1 0.1\n", "line 1"),
@@ -68,3 +70,58 @@ def test_files_that_do_not_fit_are_refused(pair, text, message):
     with pytest.raises(EvdataError, match=message):
         imported(pair, text)
     assert evdata.open(pair).version == 1
+
+
+def test_timed_boxes_need_neither_frames_nor_a_sync(pair, tmp_path):
+    stages.ingest(pair, "alone", raw_file(tmp_path / "a.raw", random_events(0, start=5_000_000)))
+    path = samples.text_file(tmp_path / "c.txt", ["5.001001: 1, 2, 11, 12"])
+    for name in ("take", "alone"):
+        stages.label_import(pair, name, path, on="events")
+        assert evdata.open(pair)[name].labels["events"].boxes["t"].tolist() == [5_001_001]
+    with pytest.raises(EvdataError, match="counts frames, and alone has none"):
+        stages.label_import(pair, "alone", samples.mot(tmp_path), on="events")
+
+
+def test_times_from_another_zero_are_refused_with_the_offset_to_give(pair, tmp_path):
+    path, start = samples.prophesee(tmp_path), evdata.open(pair)["take"]["events"].span[0]
+    with pytest.raises(EvdataError, match=f"--offset-us {start}"):
+        stages.label_import(pair, "take", path, on="events")
+    stages.label_import(pair, "take", path, on="events", offset_us=start)
+    assert evdata.open(pair)["take"].labels["events"].times.tolist() == [start, start + 80_000]
+
+
+def test_timed_boxes_land_exactly_on_a_synced_cameras_frames(pair):
+    stages.sync(pair, offset_us=5_000_000)
+    text = "".join(f"{n * 0.02 + 0.001:.3f}: {n}, 0, 50, 50\n" for n in range(5))
+    boxes = imported(pair, text).boxes
+    assert boxes[["t", "x"]].tolist() == [(5_000_000, 0), (5_040_000, 2), (5_080_000, 4)]
+
+
+def test_frames_between_labelled_ones_are_empty_only_when_asked(pair, tmp_path):
+    for frame in (0, 10, 20):
+        samples.text_file(tmp_path / f"yolo/{frame}.txt", ["0 .5 .5 .1 .1"])
+    for all_frames, instants in ((False, 3), (True, 25)):
+        stages.label_import(pair, "take", tmp_path / "yolo", on="rgb", all_frames=all_frames)
+        labels = evdata.open(pair)["take"].labels["rgb"]
+        assert (len(labels.times), labels.covers(200_000)) == (instants, all_frames)
+
+
+def test_names_reorder_or_rename_but_never_swap(pair, tmp_path):
+    def classes(names):
+        stages.label_import(pair, "take", samples.coco(tmp_path), on="rgb", names=names)
+        labels = evdata.open(pair)["take"].labels["rgb"]
+        return [labels.classes[number] for number in labels.boxes["class_id"]]
+
+    assert classes("bird,drone") == ["drone", "bird", "drone"]
+    assert classes("uav,bird") == ["uav", "bird", "uav"]
+    assert classes("thing,thing") == ["thing"] * 3
+    with pytest.raises(EvdataError, match="'bird' to another"):
+        classes("bird,uav")
+
+
+def test_a_class_renamed_beside_the_file_takes_effect(pair, tmp_path):
+    path = samples.prophesee(tmp_path)
+    for name, status in (("car", "done"), ("car", "unchanged"), ("bus", "done")):
+        samples.json_file(tmp_path / "label_map_dictionary.json", {0: name, 1: "bird"})
+        assert stages.label_import(pair, "take", path, on="rgb").status == status
+        assert evdata.open(pair)["take"].labels["rgb"].classes == (name, "bird")

@@ -1,7 +1,7 @@
 """The text and JSON that label files are made of."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,6 +53,10 @@ def parse(source: Path | str, shape: type[_Shape], value: Any) -> _Shape:
 def read_class_list(path: Path) -> tuple[str, ...]:
     """One name a line."""
     return tuple(filter(None, map(str.strip, read_text(path).splitlines())))
+
+
+def write_class_list(path: Path, classes: Sequence[str]) -> None:
+    path.write_text("".join(" ".join(name.split()) + "\n" for name in classes), encoding="utf-8")
 
 
 def numbered_classes(path: Path, names: Mapping[int, str]) -> tuple[str, ...]:

@@ -43,7 +43,7 @@ def stamped(recording: str, t: int) -> str:
 
 def place_images(path: Path, files: Sequence[str], target: Target) -> Placed:
     names = [_parsed(path, place, file) for place, file in enumerate(files)]
-    own = [name for name in names if name.prefix.rstrip("_-. ") == target.recording]
+    own = [name for name in names if target.recording in (name.prefix, name.prefix.rstrip("_-. "))]
     names = own or [name for name in names if target.recording in name.folders] or names
     if not names:
         return Placed({}, False)
@@ -53,7 +53,12 @@ def place_images(path: Path, files: Sequence[str], target: Target) -> Placed:
         raise _mixed(path, first, second, target)
     frames = target.frame_times.tolist()
     stranger = next((name for name in names if name.prefix != names[0].prefix), None)
-    if not stranger and all(name.is_time for name in names):
+    if all(name.is_time for name in names):
+        if not own:
+            raise FormatError(
+                f"{path} has images of the recording {names[0].prefix!r}, and none of "
+                f"{target.recording!r}; check the recording"
+            )
         return Placed({name.place: name.number for name in names}, False)
     if len(names) == len(frames) and target.first_frame is None:
         in_order = sorted(names, key=lambda name: (_natural(name.prefix), name.number))
