@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Rows
-from evdata.formats.word_decoder import Encoding, WordDecoder
+from evdata.formats.word_decoder import Encoding, WordDecoder, lowest_bit
 
 CD_ON, TIME_HIGH, EXT_TRIGGER, _OTHERS = 0x1, 0x8, 0xA, 0xE
 
@@ -47,7 +47,7 @@ def _decode(
         if word_type <= CD_ON:
             mask = whole >> mask_at & 0xFFFFFFFF if words.itemsize == 8 else np.int64(1)
             while mask:
-                i, column = np.uint64(count), (word >> 11 & 0x7FF) + _lowest_bit(mask)
+                i, column = np.uint64(count), (word >> 11 & 0x7FF) + lowest_bit(mask)
                 t[i], x[i], y[i], p[i] = now, column, word & 0x7FF, word_type
                 count, mask = count + 1, mask & (mask - 1)
         elif word_type == TIME_HIGH:
@@ -68,12 +68,6 @@ def _decode(
     if not state.has_time:
         state.untimed_events, count = state.untimed_events + count, 0
     return used, count, pulses
-
-
-@kernel
-def _lowest_bit(mask: int) -> int:
-    """A power of two's float has its position in the exponent."""
-    return (np.float32(mask & -mask).view(np.int32) >> 23).item() - 127
 
 
 @kernel

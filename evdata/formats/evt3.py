@@ -8,54 +8,54 @@ from numpy.typing import NDArray
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Rows
-from evdata.formats.word_decoder import Encoding, WordDecoder
+from evdata.formats.word_decoder import Encoding, WordDecoder, lowest_bit
 
 ADDR_Y, ADDR_X, VECT_BASE_X, VECT_12, VECT_8 = 0x0, 0x2, 0x3, 0x4, 0x5
 TIME_LOW, TIME_HIGH, EXT_TRIGGER = 0x6, 0x8, 0xA
-_CONTINUED_4, _OTHERS, _CONTINUED_12 = 0x7, 0xE, 0xF
+_UNDEFINED, _OTHERS = 0x1, 0xE
 
 WRAP_US = 1 << 24
 _WRAP_DROP = 2048
 """A smaller drop of TIME_HIGH is a glitch, not a wrap."""
 MAX_EVENTS_PER_WORD = 12
-_OFF_ANY_SENSOR = 0xF000
-_BATCH_EVENTS = 2048
+_BATCH_WORDS = 512
 
-
-# The decoder keeps its state in one integer, with these fields. A "group" is that state with the
-# mask of the columns that one word emits.
-_Y_AT, _TIME_AT, _X_AT, _POLARITY_AT = 12, 23, 35, 62
-_MASK, _Y, _TIME = 0xFFF, 0x7FF << _Y_AT, 0xFFF << _TIME_AT
-_X, _POLARITY = (1 << _POLARITY_AT) - (1 << _X_AT), 1 << _POLARITY_AT
+# The decoder keeps its state in one integer. From the lowest bit: the latest word's payload and
+# what it emits, then the payloads of the latest row, low time and vector base, then how far
+# vectors have moved on from that base. Distances count fours of columns.
+_EMITS_AT, _Y_AT, _TIME_AT, _BASE_AT, _MOVED_AT = 12, 14, 26, 38, 50
+_ONE_EVENT, _EIGHT_COLUMNS, _TWELVE_COLUMNS = 1, 2, 3
+_PAYLOAD = 0xFFF
 
 
 def _effects() -> NDArray[np.int64]:
     """What each word type does. Types follow each other unpredictably, so branching is slow.
 
-    A word's value is its payload times `spread`, cut to `taken`, plus a `constant`. It joins the
-    state's `shown` bits to make the group. Its `lasting` bits join the `kept` ones in the state.
+    The next state is `(state & kept) + (word + constant) * factor`.
     """
-    column = 1 << _X_AT | 1 << _POLARITY_AT - 11, 0x7FF << _X_AT | _POLARITY
-    origin, table = _X | _POLARITY, np.zeros((6, 16), np.int64)
-    table[3:5] = -1
-    for word_type, effect in {
-        # spread, taken, constant, shown, kept, lasting
-        ADDR_Y: (1 << _Y_AT, _Y, 0, -1, ~_Y, _Y),
-        TIME_LOW: (1 << _TIME_AT, _TIME, 0, -1, ~_TIME, _TIME),
-        VECT_BASE_X: (*column, 0, -1, ~origin, origin),
-        ADDR_X: (*column, 1, ~origin, -1, 0),
-        VECT_12: (1, 0xFFF, 12 << _X_AT, -1, -1, _X),
-        VECT_8: (1, 0xFF, 8 << _X_AT, -1, -1, _X),
+    table = np.zeros((3, 16), np.int64)
+    table[0] = -1 << _Y_AT
+    for word_type, (position, cleared, added) in {
+        ADDR_Y: (_Y_AT, _PAYLOAD << _Y_AT, 0),
+        TIME_LOW: (_TIME_AT, _PAYLOAD << _TIME_AT, 0),
+        VECT_BASE_X: (_BASE_AT, -1 << _BASE_AT, 0),
+        ADDR_X: (0, 0, _ONE_EVENT << _EMITS_AT),
+        VECT_8: (0, 0, _EIGHT_COLUMNS << _EMITS_AT | _EIGHT_COLUMNS << _MOVED_AT),
+        VECT_12: (0, 0, _TWELVE_COLUMNS << _EMITS_AT | _TWELVE_COLUMNS << _MOVED_AT),
     }.items():
-        table[:, word_type] = effect
+        kept = table[0, word_type] & ~cleared
+        table[:, word_type] = kept, 1 << position, added - (word_type << 12)
     return table
 
 
-_SPREAD, _TAKEN, _CONSTANT, _SHOWN, _KEPT, _LASTING = _effects()
-_TABLED = sum(1 << word_type for word_type in np.flatnonzero(_SPREAD).tolist())
-_IGNORED = 1 << _CONTINUED_4 | 1 << _OTHERS | 1 << _CONTINUED_12
-_BIT_COUNT = np.bitwise_count(np.arange(4096))
-_LOWEST_BIT = np.bitwise_count((np.arange(4096) & -np.arange(4096)) - 1)
+def _events_by_word() -> NDArray[np.uint8]:
+    counts, payloads = np.zeros((16, 4096), np.uint8), np.arange(4096)
+    counts[ADDR_X], counts[[VECT_12, VECT_8]] = 1, np.bitwise_count([payloads, payloads & 0xFF])
+    return counts.ravel()
+
+
+_KEPT, _FACTOR, _CONSTANT = _effects()
+_EVENTS = _events_by_word()
 
 
 def decoder(size: Size) -> WordDecoder:
@@ -72,12 +72,12 @@ def _decode(
     p: NDArray[np.uint8],
     triggers: Rows,
 ) -> tuple[int, int, int]:
-    state, groups = states[0], np.zeros(_BATCH_EVENTS + MAX_EVENTS_PER_WORD, np.int64)
+    state, groups = states[0], np.zeros(_BATCH_WORDS * MAX_EVENTS_PER_WORD + 1, np.int64)
     used = count = pulses = 0
-    while used < len(words) and pulses < len(triggers) and count + MAX_EVENTS_PER_WORD < len(t):
-        room = min(_BATCH_EVENTS, len(t) - count - MAX_EVENTS_PER_WORD)
-        same_high = TIME_HIGH << 12 | state.time_high if state.has_time else -1
-        taken, found, state.fields = _scan(words[used:], state.fields, same_high, groups, room)
+    while used < len(words) and pulses < len(triggers) and count + MAX_EVENTS_PER_WORD <= len(t):
+        batch = words[used : used + min(_BATCH_WORDS, (len(t) - count) // MAX_EVENTS_PER_WORD)]
+        taken = _before_rare(batch, TIME_HIGH << 12 | state.time_high if state.has_time else 0)
+        found, state.fields = _scan(batch[:taken], state.fields, groups)
         time_base = state.wrapped_us + (state.time_high << 12)
         _expand(groups[:found], time_base, t[count:], x[count:], y[count:], p[count:])
         used += taken
@@ -85,13 +85,14 @@ def _decode(
             count += found
         else:
             state.untimed_events += found
-        if used == len(words) or found >= room:
+        if taken == len(batch):
             continue
         word_type, payload = words[used] >> 12, words[used] & 0xFFF
         used += 1
         if word_type == TIME_HIGH:
             state.wrapped_us += WRAP_US * (state.time_high - payload >= _WRAP_DROP)
-            state.has_time, state.time_high, state.fields = 1, payload, state.fields & ~_TIME
+            state.has_time, state.time_high = 1, payload
+            state.fields &= ~(_PAYLOAD << _TIME_AT)
         elif word_type != EXT_TRIGGER:
             state.undefined_words += 1
         elif state.has_time:
@@ -103,27 +104,32 @@ def _decode(
 
 
 @kernel
-def _scan(
-    words: NDArray[np.uint16], fields: int, same_high: int, groups: NDArray[np.int64], room: int
-) -> tuple[int, int, int]:
-    """Write each word's group at its first event, until there is no room or a rare word comes.
+def _before_rare(words: NDArray[np.uint16], same_high: int) -> int:
+    """How many words come before a new TIME_HIGH, a trigger or an undefined word."""
+    first, usual = np.uint16(len(words)), np.uint16(same_high)
+    for i in range(len(words)):
+        word = words[i]
+        is_high = np.uint16(word - (TIME_HIGH << 12)) < _OTHERS - TIME_HIGH << 12
+        is_rare = (is_high & (word != usual)) | (word >> 12 == _UNDEFINED)
+        first = min(first, np.uint16(i | -np.int64(not is_rare)))
+    return np.int64(first).item()
+
+
+@kernel
+def _scan(words: NDArray[np.uint16], fields: int, groups: NDArray[np.int64]) -> tuple[int, int]:
+    """Write the state after each word at the place of its first event.
 
     Words that emit nothing write there too, and are then overwritten.
     """
-    used = count = np.uint64(0)
-    while used < np.uint64(len(words)) and count < np.uint64(room):
-        word = words[used]
+    count = np.uint64(0)
+    for i in range(len(words)):
+        word = words[i]
         kind = np.uint64(word >> 12)
-        if not (_TABLED | _IGNORED) >> np.int64(kind) & 1 | (word == same_high):
-            break
-        value = np.int64(word & 0xFFF) * _SPREAD[kind] & _TAKEN[kind] | _CONSTANT[kind]
-        lasting = value & _LASTING[kind]
-        groups[count] = fields & _SHOWN[kind] | value ^ lasting
-        fields = (fields & _KEPT[kind]) + lasting
-        used += np.uint64(1)
-        count += _BIT_COUNT[np.uint64(value & _MASK)]
+        fields = (fields & _KEPT[kind]) + (word + _CONSTANT[kind]) * _FACTOR[kind]
+        groups[count] = fields
+        count += _EVENTS[word]
     groups[count] = 0
-    return int(np.int64(used)), int(np.int64(count)), fields
+    return np.int64(count).item(), fields & -1 << _Y_AT
 
 
 @kernel
@@ -135,19 +141,21 @@ def _expand(
     y: NDArray[np.uint16],
     p: NDArray[np.uint8],
 ) -> None:
-    """Give each event its group's next set bit, and leave `groups` zeroed."""
+    """Give each event of a vector the next set bit of its mask, and leave `groups` zeroed."""
     group = 0
     for i in range(len(groups)):
         group = groups[i] | group & (group - 1) & -np.int64(groups[i] == 0)
-        groups[i], x[i] = group, _LOWEST_BIT[np.uint64(group & _MASK)]
+        groups[i] = group
     for i in range(len(groups)):
-        t[i] = time_base + (groups[i] >> _TIME_AT & 0xFFF)
+        t[i] = time_base + (groups[i] >> _TIME_AT & _PAYLOAD)
     for i in range(len(groups)):
-        x[i] += min((groups[i] & _X) >> _X_AT, _OFF_ANY_SENSOR)
-    for i in range(len(groups)):
-        y[i] = groups[i] >> _Y_AT & 0x7FF
-    for i in range(len(groups)):
-        p[i] = groups[i] >> _POLARITY_AT & 1
+        low, high = np.int32(groups[i]), np.int32(groups[i] >> _BASE_AT)
+        emits = low >> _EMITS_AT & 3
+        is_vector = emits != _ONE_EVENT
+        origin = high if is_vector else low
+        along = 4 * ((high >> _MOVED_AT - _BASE_AT) - emits) + lowest_bit(low)
+        x[i], p[i] = (origin & 0x7FF) + along * is_vector, origin >> 11 & 1
+        y[i] = low >> _Y_AT & 0x7FF
     groups[:] = 0
 
 

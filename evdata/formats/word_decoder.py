@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core.events import Events
+from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Rows
 from evdata.core.threads import map_ahead, thread_count
@@ -85,3 +86,9 @@ class WordDecoder:
 
 def _decode_fork(job: tuple[WordDecoder, NDArray[Any]]) -> tuple[WordDecoder, list[Decoded]]:
     return job[0], list(job[0]._decode(job[1]))
+
+
+@kernel
+def lowest_bit(mask: int) -> int:
+    """Of 32. A power of two's float has its position in the exponent, and that vectorises."""
+    return (np.float32(np.int32(mask & -mask)).view(np.int32) >> 23 & 0xFF).item() - 127

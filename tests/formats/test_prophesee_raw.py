@@ -36,7 +36,7 @@ def plain_evt3(words):
         elif kind in (0x4, 0x5):
             width = 12 if kind == 0x4 else 8
             bits = [bit for bit in range(width) if value >> bit & 1 and high is not None]
-            events += [(now, base + bit, y, polarity) for bit in bits]
+            events += [(now, (base + bit) % 2**16, y, polarity) for bit in bits]
             base += width
         elif kind == 0xA:
             triggers.append((now, value >> 8, value & 1))
