@@ -1,6 +1,5 @@
 """Writes a stream of time-ordered events as parts, compressing on all cores."""
 
-import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evdata.core.events import Events
+from evdata.core.threads import thread_count
 from evdata.store import event_codec as codec
 from evdata.store.event_codec import CHUNK_EVENTS, STEP_BYTES
 from evdata.store.parts import PartWriter
@@ -19,8 +19,8 @@ PART_EVENTS = 1 << 26
 """Bounds a part's index, and so the cost of the first read, however long the stream."""
 
 _BATCH_EVENTS = 32 * CHUNK_EVENTS
-_ENCODERS = min(os.cpu_count() or 1, 4)
-_MAX_QUEUED = 3 * _ENCODERS
+_ENCODERS = thread_count()
+_MAX_QUEUED = _ENCODERS + 2
 _LARGEST_KEPT_BYTES = 30 << 20
 
 
@@ -40,6 +40,7 @@ class EventWriter:
         np.empty(_LARGEST_KEPT_BYTES, np.uint8)
         self._new_part = new_part
         self._encoders, self._disk = ThreadPoolExecutor(_ENCODERS), ThreadPoolExecutor(1)
+        self._sealer = ThreadPoolExecutor(1)
         self._queued: deque[Future[Any]] = deque()
         self._sealed: list[Future[Part]] = []
         self._part: _OpenPart | None = None
@@ -70,6 +71,7 @@ class EventWriter:
     def stop(self) -> None:
         self._disk.shutdown(cancel_futures=True)
         self._encoders.shutdown(cancel_futures=True)
+        self._sealer.shutdown(cancel_futures=True)
 
     def _submit(self) -> None:
         if self._part and self._batch:
@@ -83,7 +85,7 @@ class EventWriter:
             self._submit()
             # Sealing waits for the drive, and the next part need not.
             self._wait(0)
-            self._sealed.append(self._encoders.submit(self._part.seal, self._latest))
+            self._sealed.append(self._sealer.submit(self._part.seal, self._latest))
             self._part = None
 
     def _wait(self, still_queued: int) -> None:
