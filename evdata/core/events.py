@@ -11,6 +11,9 @@ from evdata.core.model import Size
 
 MAX_SENSOR_SIDE = 1 << 15
 
+_TONIC = np.dtype([("x", "<i2"), ("y", "<i2"), ("t", "<i8"), ("p", "i1")])
+"""tonic's field order. Its voxel grid writes -1 into `p`, which its own booleans turn into +1."""
+
 
 class Events:
     """Events of one sensor: `t` in microseconds, `x`, `y`, and `p` (1 brighter, 0 darker).
@@ -60,6 +63,22 @@ class Events:
         columns = zip(*(block.columns for block in blocks), strict=True)
         t, x, y, p = (np.concatenate(column) for column in columns)
         return cls.unchecked(t, x, y, p, size)
+
+    @classmethod
+    def from_tonic(cls, rows: NDArray[Any], size: Sequence[int]) -> Self:
+        """From a structured array. `size` may be tonic's `sensor_size`, with its third number."""
+        names = getattr(getattr(rows, "dtype", None), "names", None) or ()
+        if missing := [name for name in "txyp" if name not in names]:
+            raise FormatError(
+                f"the events have no field {missing[0]!r}; give a structured array of t, x, y and p"
+            )
+        return cls(rows["t"], rows["x"], rows["y"], rows["p"], (size[0], size[1]))
+
+    def to_tonic(self) -> NDArray[Any]:
+        """A structured array for tonic's transforms, whose `sensor_size` is `(*size, 2)`."""
+        rows = np.empty(len(self), _TONIC)
+        rows["t"], rows["x"], rows["y"], rows["p"] = self.columns
+        return rows
 
     @property
     def columns(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:

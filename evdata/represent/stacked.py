@@ -6,22 +6,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core.events import Events
-from evdata.represent.histogram import Histogram
+from evdata.core.jit import kernel
+from evdata.core.samples import Times
+from evdata.represent.base import Timed
+from evdata.represent.cells import locate
+from evdata.represent.checks import check_whole
+from evdata.represent.histogram import count
+
+MAX_BINS = 1000
 
 
 @dataclass(frozen=True)
-class StackedHistogram:
+class StackedHistogram(Timed):
     """(2 * bins, h, w) uint8 counts, polarity first, clipped at `cutoff`.
 
-    The bins divide the time from the first event to the last, in float32 as RVT does.
+    The bins divide the time from the first event to the last.
     """
 
     bins: int = 10
     cutoff: int = 10
 
-    def __call__(self, events: Events) -> NDArray[np.uint8]:
-        elapsed = (events.t - events.t[:1]).astype(np.float32)
-        place = elapsed / elapsed.max(initial=1) * np.float32(self.bins)
-        number = np.minimum(place.astype(int), self.bins - 1)
-        counts = np.stack([Histogram()(events[number == n]) for n in range(self.bins)], 1)
-        return np.minimum(counts, self.cutoff).reshape(-1, *counts.shape[2:])
+    def __post_init__(self) -> None:
+        check_whole("bins", self.bins, 1, MAX_BINS)
+        check_whole("cutoff", self.cutoff, 1, 255)
+
+    def _blank(self, width: int, height: int) -> NDArray[np.uint8]:
+        check_whole("bins times pixels", self.bins * width * height, 1, 2**31)
+        return np.zeros((2 * self.bins, height, width), np.uint8)
+
+    def _add(self, array: NDArray[np.uint8], events: Events, first: int, last: int) -> None:
+        cells = locate(events, array.size // 2)
+        _add_bins(cells, events.t, first, last, self.bins, array[0].size)
+        count(array, cells, self.cutoff)
+
+
+@kernel
+def _add_bins(
+    cells: NDArray[np.uint32], t: Times, first: int, last: int, bins: int, pixels: int
+) -> None:
+    """In float32 and in RVT's order of operations, which decide the events at a bin's edge."""
+    span = np.float32(max(last - first, 1))
+    for i in range(len(cells)):
+        number = np.int32(np.float32(t[i] - first) / span * np.float32(bins))
+        cells[i] += min(number, np.int32(bins - 1)) * pixels

@@ -1,129 +1,187 @@
 """Reads windows of stored events."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, TypeVar
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import accumulate
 
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
+from evdata.core.samples import Times
 from evdata.represent.base import Accumulator
 from evdata.store import event_unpack as codec
+from evdata.store.event_codec import Planes
 from evdata.store.parts import PartReader
+from evdata.store.shard_reader import ArrayReader
 from evdata.store.stream import StreamReader
+from evdata.store.windows import Align, Cut, Rendered, Window
 
-_Rendered = TypeVar("_Rendered")
-
-_CHUNKS_PER_READ = 128
+_BLOCK_EVENTS = 1 << 19
+_FUSED_EVENTS = 1 << 16
 
 
 class EventStream(StreamReader):
     """Windows are half-open, `[t0, t1)`, in microseconds on the recording's clock."""
 
     def window(self, t0: int, t1: int) -> Events:
-        ranges = self._ranges(t0, t1)
-        events = Events.allocate(sum(stop - start for _, start, stop in ranges), self.size)
-        done = 0
-        for part, start, stop in ranges:
-            part.read(start, stop, events[done : done + stop - start])
-            done += stop - start
-        if self.clock.offset_us or self.clock.drift_ppm:
-            events.t = self.clock.to_recording(events.t)
-        return events
+        return self.rows(*self._rows_in(t0, t1))
 
-    def render(self, representation: Callable[[Events], _Rendered], t0: int, t1: int) -> _Rendered:
+    def render(self, representation: Callable[[Events], Rendered], t0: int, t1: int) -> Rendered:
         """`representation(window(t0, t1))`, fused with the read where it needs no timestamps."""
-        if not isinstance(representation, Accumulator):
-            return representation(self.window(t0, t1))
-        state = representation.start(self.size)
-        for part, start, stop in self._ranges(t0, t1):
-            part.accumulate(start, stop, representation, state)
-        return representation.finish(state)  # type: ignore[return-value]
+        return self.render_rows(representation, *self._rows_in(t0, t1))
 
     def count(self, t0: int, t1: int) -> int:
-        return sum(stop - start for _, start, stop in self._ranges(t0, t1))
+        start, stop = self._rows_in(t0, t1)
+        return stop - start
+
+    def windows(
+        self,
+        duration_us: float | None = None,
+        *,
+        count: int | None = None,
+        at: Iterable[int] | None = None,
+        align: Align = "centre",
+        step: float | None = None,
+        span: tuple[int, int] | None = None,
+    ) -> Iterator[Window]:
+        """Windows of one duration or one count, either `at` some instants or one after another.
+
+        Those start every `step` microseconds or events, by default where the last one ended.
+        Without a `span` to cover, windows by duration start on multiples of the step.
+        """
+        cut = Cut(duration_us, count, align)
+        if at is None:
+            return cut.throughout(self, step, span)
+        if step is not None or span is not None:
+            raise FormatError("windows at given instants have no step or span; leave those out")
+        return (cut.at(self, _whole_us(t)) for t in at)
 
     def blocks(self) -> Iterator[Events]:
         """The whole stream, in pieces of bounded size."""
-        for part in self._event_parts:
-            rows = _CHUNKS_PER_READ // 4 * part.chunk_rows
-            for start in range(0, part.count, rows):
-                events = Events.allocate(min(rows, part.count - start), self.size)
-                part.read(start, start + len(events), events)
-                events.t = self.clock.to_recording(events.t)
-                yield events
+        return (window.events() for window in self.windows(count=_BLOCK_EVENTS))
 
-    @cached_property
-    def _event_parts(self) -> list["_EventPart"]:
-        return [_EventPart(part) for part in self._parts]
+    def count_before(self, t: int) -> int:
+        """How many events are earlier than `t`, which is the number of the next one."""
+        t = self.clock.first_device_time(_whole_us(t))
+        number = bisect_left(self._last_times, t)
+        within = self._part(number).count_before(t) if number < len(self._last_times) else 0
+        return self._starts[number] + within
+
+    def rows(self, start: int, stop: int) -> Events:
+        """The events numbered from `start` up to `stop`."""
+        pieces, events, done = (
+            self._pieces(start, stop),
+            Events.allocate(stop - start, self.size),
+            0,
+        )
+        for part, first, end in pieces:
+            part.read_times(first, end, events.t[done:])
+            part.read_addresses(first, end, events, done)
+            done += end - first
+        if self.clock.drift_ppm:
+            events.t = self.clock.to_recording(events.t)
+        elif self.clock.offset_us:
+            events.t += self.clock.offset_us
+        return events
+
+    def render_rows(
+        self, representation: Callable[[Events], Rendered], start: int, stop: int
+    ) -> Rendered:
+        if not isinstance(representation, Accumulator):
+            return representation(self.rows(start, stop))
+        state = representation.start(self.size)
+        for part, first, end in self._pieces(start, stop):
+            while first < end:
+                rows = min(
+                    end - first, max(_FUSED_EVENTS, part.chunk_rows) - first % part.chunk_rows
+                )
+                untimed = Events.allocate(rows, self.size)
+                part.read_addresses(first, first + rows, untimed, 0)
+                representation.add(state, untimed)
+                first += rows
+        return representation.finish(state)  # type: ignore[return-value]
 
     @cached_property
     def _last_times(self) -> list[int]:
         return [part.t_last for part in self.record.parts]
 
-    def _ranges(self, t0: int, t1: int) -> list[tuple["_EventPart", int, int]]:
-        """The rows of each part that fall in a window."""
-        if t0 != int(t0) or t1 != int(t1) or t1 < t0:
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(part.count for part in self.record.parts)]
+
+    @cached_property
+    def _opened(self) -> dict[int, "_EventPart"]:
+        return {}
+
+    def _part(self, number: int) -> "_EventPart":
+        if number not in self._opened:
+            self._opened[number] = _EventPart(self._parts[number])
+        return self._opened[number]
+
+    def _rows_in(self, t0: int, t1: int) -> tuple[int, int]:
+        if t1 < t0:
             raise FormatError(f"the window {t0} to {t1} must be whole microseconds, start first")
-        t0, t1 = self.clock.first_device_time(int(t0)), self.clock.first_device_time(int(t1))
-        first, last = bisect_left(self._last_times, t0), bisect_left(self._last_times, t1)
-        ranges = [
-            (p, p.count_before(t0), p.count_before(t1)) for p in self._event_parts[first : last + 1]
+        return self.count_before(t0), self.count_before(t1)
+
+    def _pieces(self, start: int, stop: int) -> list[tuple["_EventPart", int, int]]:
+        """The parts that hold some events, and their rows in each."""
+        starts = self._starts
+        if not 0 <= start <= stop <= starts[-1]:
+            raise FormatError(f"no events {start} to {stop} in {self.name}, which has {len(self)}")
+        return [
+            (self._part(n), max(start - starts[n], 0), min(stop, starts[n + 1]) - starts[n])
+            for n in range(bisect_right(starts, start) - 1, bisect_left(starts, stop))
+            if start < stop
         ]
-        return [(part, start, stop) for part, start, stop in ranges if start < stop]
+
+
+def _whole_us(t: float) -> int:
+    if not (abs(t) < 2**63 and t == int(t)):
+        raise FormatError(f"the time {t} must be whole microseconds")
+    return int(t)
 
 
 class _EventPart:
     def __init__(self, reader: PartReader) -> None:
-        self._reader, self._part = reader, reader.part
-        self.count, self._x_bits = reader.part.count, reader.part.attributes["x_bits"]
-        self._last_steps: tuple[int, Any] = (-1, None)
-
-    @cached_property
-    def chunk_rows(self) -> int:
-        return self._reader["address"].chunk_rows
+        self._part, self._x_bits = reader.part, reader.part.attributes["x_bits"]
+        self._steps, self._addresses = reader["step"], reader["address"]
+        self._chunk_t = reader["chunk_t"].rows()
+        self.chunk_rows = self._addresses.chunk_rows
 
     def count_before(self, t: int) -> int:
-        if t <= self._part.t_first or t > self._part.t_last:
-            return self.count if t > self._part.t_last else 0
-        chunk = bisect_left(self._chunk_t, t) - 1
-        # Both ends of a short window often fall in one chunk.
-        last, steps = self._last_steps
-        if last != chunk:
-            (steps,) = self._reader["step"].chunks(chunk, chunk + 1)
-            self._last_steps = chunk, steps
+        if t <= self._part.t_first:
+            return 0
+        chunk = int(self._chunk_t.searchsorted(t)) - 1
         first = chunk * self.chunk_rows
-        rows = min(self.chunk_rows, self.count - first)
-        return first + codec.count_before(steps, self._chunk_t[chunk], rows, t)
+        rows = min(self.chunk_rows, self._part.count - first)
+        steps = _recent_chunk(self._steps, chunk)
+        return first + codec.count_before(steps, self._chunk_t.item(chunk), rows, t)
 
-    def read(self, start: int, stop: int, into: Events) -> None:
-        pieces = zip(
-            self._pieces("step", start, stop), self._pieces("address", start, stop), strict=True
-        )
+    def read_times(self, start: int, stop: int, t: Times) -> None:
         done = 0
-        for (chunk, skip, rows, steps), (*_, addresses) in pieces:
-            t, x, y, p = into[done : done + rows].columns
-            codec.unpack_times(steps, self._chunk_t[chunk], skip, t)
-            codec.unpack_addresses(addresses, skip, self._x_bits, x, y, p)
+        for chunk, skip, rows, steps in self._chunks(self._steps, start, stop):
+            codec.unpack_times(steps, self._chunk_t.item(chunk), skip, t[done : done + rows])
             done += rows
 
-    def accumulate(self, start: int, stop: int, representation: Accumulator, state: Any) -> None:
-        _, x, y, p = Events.allocate(min(stop - start, self.chunk_rows), (0, 0)).columns
-        for _, skip, rows, addresses in self._pieces("address", start, stop):
-            columns = x[:rows], y[:rows], p[:rows]
-            codec.unpack_addresses(addresses, skip, self._x_bits, *columns)
-            representation.add(state, *columns)
+    def read_addresses(self, start: int, stop: int, into: Events, at: int) -> None:
+        for _, skip, rows, planes in self._chunks(self._addresses, start, stop):
+            codec.unpack_addresses(planes, skip, rows, self._x_bits, into.x, into.y, into.p, at)
+            at += rows
 
-    @cached_property
-    def _chunk_t(self) -> list[int]:
-        return self._reader["chunk_t"].rows().tolist()
-
-    def _pieces(self, array: str, start: int, stop: int) -> Iterator[tuple[int, int, int, Any]]:
+    def _chunks(
+        self, array: ArrayReader, start: int, stop: int
+    ) -> Iterator[tuple[int, int, int, Planes]]:
         """For each chunk in a range: its number, the rows to skip and to take, and its planes."""
         size = self.chunk_rows
-        end = -(-stop // size)
-        for first in range(start // size, end, _CHUNKS_PER_READ):
-            planes_of = self._reader[array].chunks(first, min(first + _CHUNKS_PER_READ, end))
-            for chunk, planes in enumerate(planes_of, first):
-                skip = max(start - chunk * size, 0)
-                yield chunk, skip, min(stop - chunk * size, size) - skip, planes
+        first, end = start // size, -(-stop // size)
+        found = array.chunks(first, end) if end - first > 1 else [_recent_chunk(array, first)]
+        for chunk, planes in enumerate(found, first):
+            skip = max(start - chunk * size, 0)
+            yield chunk, skip, min(stop - chunk * size, size) - skip, planes
+
+
+@lru_cache(8)
+def _recent_chunk(array: ArrayReader, number: int) -> Planes:
+    """Both ends of a short window often fall in one chunk, and so does the next window."""
+    (planes,) = array.chunks(number, number + 1)
+    return planes

@@ -13,12 +13,15 @@ _STRIDE = 512
 def unpack_addresses(
     planes: Planes,
     start: int,
+    count: int,
     x_bits: int,
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
     p: NDArray[np.uint8],
+    at: int,
 ) -> None:
-    """Fill the columns from the events at `start` and after."""
+    """Write `count` events, from `start` in the planes, to the columns from `at` on."""
+    x, y, p = x[at : at + count], y[at:], p[at:]
     low, middle, high = planes[0, start:], planes[1, start:], planes[2, start:]
     if x_bits == 11:
         for i in range(len(x)):
@@ -37,9 +40,11 @@ def unpack_addresses(
 def unpack_times(steps: Planes, chunk_t: int, start: int, t: NDArray[np.int64]) -> None:
     """Fill `t` from the events at `start` and after. `chunk_t` is the chunk's first time."""
     now = chunk_t - _step(steps, 0) + _sum(steps, 0, start)
-    wanted = steps[:, start:]
+    low, middle, high = steps[0, start:], steps[1, start:], steps[2, start:]
     for i in range(len(t)):
-        now += _step(wanted, i)
+        t[i] = low[i] | middle[i] << 8 | high[i] << 16
+    for i in range(len(t)):
+        now += t[i]
         t[i] = now
 
 

@@ -24,6 +24,8 @@ class _Contexts(threading.local):
 
 _contexts = _Contexts()
 
+_READ_BYTES = 1 << 22
+
 
 class ArrayReader:
     """Reads what `ArrayWriter` wrote. Anything missing or altered raises `CorruptError`."""
@@ -45,18 +47,13 @@ class ArrayReader:
         self._shard = shard_key(key, len(chunk))
 
     def chunks(self, first: int, stop: int) -> Iterator[NDArray[Any]]:
-        """Whole chunks as they are stored, padding included, from one read. They are read-only."""
-        edges = self._edges[first : stop + 1]
-        data = memoryview(self._read(self._shard, edges[0], edges[-1]))
-        for i in range(stop - first):
-            frame = data[edges[i] - edges[0] : edges[i + 1] - edges[0]]
-            try:
-                if zstandard.frame_content_size(frame) != self._chunk_bytes:
-                    raise zstandard.ZstdError
-                chunk = _contexts.decompressor.decompress(frame)
-            except zstandard.ZstdError:
-                raise self._corrupt(self._shard, f"has a damaged chunk {first + i}") from None
-            yield np.ndarray(self._stored_shape, self.dtype, chunk)
+        """Whole chunks as they are stored, padding included, many a read. They are read-only."""
+        per_read = max(_READ_BYTES // self._chunk_bytes, 1)
+        for start in range(first, stop, per_read):
+            edges = self._edges[start : min(start + per_read, stop) + 1].tolist()
+            data = memoryview(self._read(self._shard, edges[0], edges[-1]))
+            for i in range(len(edges) - 1):
+                yield self._decoded(start + i, data[edges[i] - edges[0] : edges[i + 1] - edges[0]])
 
     def rows(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         stop = self.shape[0] if stop is None else min(stop, self.shape[0])
@@ -67,8 +64,17 @@ class ArrayReader:
         whole = np.concatenate([chunk.T if self._planar else chunk for chunk in chunks])
         return whole[skipped : skipped + stop - start]
 
+    def _decoded(self, number: int, frame: bytes | memoryview) -> NDArray[Any]:
+        try:
+            if zstandard.frame_content_size(frame) != self._chunk_bytes:
+                raise zstandard.ZstdError
+            data = _contexts.decompressor.decompress(frame)
+        except zstandard.ZstdError:
+            raise self._corrupt(self._shard, f"has a damaged chunk {number}") from None
+        return np.ndarray(self._stored_shape, self.dtype, data)
+
     @cached_property
-    def _edges(self) -> list[int]:
+    def _edges(self) -> NDArray[np.uint64]:
         """Where each chunk starts, and the last one ends."""
         index = self._read(self._shard, -16 * self.chunk_count)
         if len(index) == 16 * self.chunk_count:
@@ -76,7 +82,7 @@ class ArrayReader:
             edges = np.r_[np.uint64(0), lengths.cumsum()]
             # Chunks lie back to back, which makes the index its own checksum.
             if (starts == edges[:-1]).all() and lengths.max() < 2 * self._chunk_bytes + 64:
-                return edges.tolist()
+                return edges
         raise self._corrupt(self._shard, "has a damaged index")
 
     def _read(self, key: str, start: int = 0, stop: int | None = None) -> bytes:

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 from evdata.core.errors import NotReadyError, one_line
 
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
 
 class Storage(ABC):
     """Keys are paths below the dataset's root, with forward slashes."""
@@ -58,10 +60,16 @@ class LocalStorage(Storage):
         self._was_there = self._root.exists()
 
     def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes:
-        # Building a Path would cost as much as reading a small window.
-        with open(f"{self._root}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
-            file.seek(max(file.seek(0, os.SEEK_END) + start, 0) if start < 0 else start)
-            return file.read(-1 if stop is None else stop - start)
+        # Building a Path, or even a file object, would cost as much as reading a small window.
+        file = os.open(f"{self._root}/{key}", _READ_ONLY)
+        try:
+            if start < 0 or stop is None:
+                size = os.fstat(file).st_size
+                start, stop = max(size + start, 0) if start < 0 else start, stop or size
+            os.lseek(file, start, os.SEEK_SET)
+            return os.read(file, max(stop - start, 0))
+        finally:
+            os.close(file)
 
     def exists(self, key: str) -> bool:
         return (self._root / key).exists()

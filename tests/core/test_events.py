@@ -32,3 +32,13 @@ def test_time_order_is_stable(span):
     t = 10**15 + np.random.default_rng(0).integers(0, span, 1000)
     events = Events(t, np.arange(1000), np.zeros(1000), np.zeros(1000), (1000, 1))
     assert events.in_time_order().x.tolist() == sorted(range(1000), key=t.__getitem__)
+
+
+def test_events_convert_to_and_from_tonics_arrays():
+    events = Events([5, 2**60], [0, 32_767], [3, 1], [1, 0], (32_768, 4))
+    rows = events.to_tonic()
+    assert rows.tolist() == [(0, 3, 5, 1), (32_767, 1, 2**60, 0)]
+    theirs = rows.astype([("x", "i2"), ("y", "i2"), ("t", "i8"), ("p", bool)])
+    assert Events.from_tonic(theirs, (32_768, 4, 2)) == events
+    with pytest.raises(EvdataError, match="no field 'y'"):
+        Events.from_tonic(rows[["x", "t", "p"]], events.size)

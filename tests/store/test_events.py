@@ -7,7 +7,8 @@ import zarr
 import evdata
 from evdata import EvdataError, Events, stages
 from evdata.formats.source import Source, StreamInfo
-from evdata.represent import Histogram
+from evdata.represent import EventMask, Histogram, View
+from evdata.represent.filters import BackgroundActivity, Stc, filtered
 from evdata.store import event_writer
 from evdata.store.change import Change
 from evdata.store.writing import write_streams
@@ -132,3 +133,54 @@ def test_a_deleted_file_and_a_flipped_byte_fail_reading_and_are_named(dataset):
         evdata.open(dataset)["take"]["events"].window(10, 20)
     with pytest.raises(EvdataError, match=r"step/c\.0\.0 is missing; .*address/c\.0\.0 is damaged"):
         stages.verify(dataset)
+
+
+def test_a_clip_with_quiet_ends_gives_five_bins_of_200_ms(dataset):
+    events = random_events(0, span_us=800_000, start=100_000)
+    windows = list(store(dataset, events).windows(200_000))
+    assert [window.span for window in windows] == [
+        (t, t + 200_000) for t in range(0, 10**6, 200_000)
+    ]
+    assert [len(window) for window in windows] == np.bincount(events.t // 200_000).tolist()
+
+
+def test_windows_at_30_hz_neither_drift_nor_lose_an_event(dataset):
+    start = 1_700_000_000_000_000
+    events = random_events(0, 40_000, span_us=10**8, start=start)
+    windows = list(store(dataset, events).windows(1e6 / 30, span=(start, start + 10**8)))
+    assert len(windows) == 3000
+    assert [window.span[0] for window in windows[::30]] == list(range(start, start + 10**8, 10**6))
+    assert Events.concatenate([window.events() for window in windows], events.size) == events
+
+
+def test_windows_by_count_and_at_instants(dataset, monkeypatch):
+    monkeypatch.setattr(event_writer, "PART_EVENTS", 20_000)
+    events = random_events(0, 50_000, span_us=1000)
+    stream = store(dataset, events)
+    found = [window.events() for window in stream.windows(count=15_000, step=12_000)]
+    assert found == [events[start : start + 15_000] for start in range(0, 50_000, 12_000)]
+    early, late = stream.windows(count=9000, at=[100, 500], align="end")
+    assert early.events() == events[events.t < 100]
+    assert late.events() == events[events.t < 500][-9000:]
+    (centred,) = stream.windows(100, at=np.array([500]))
+    assert np.array_equal(centred.render(Histogram()), Histogram()(stream.window(450, 550)))
+    with pytest.raises(EvdataError, match="give one of duration_us and count"):
+        stream.windows(100, count=5)
+    with pytest.raises(EvdataError, match=r"duration_us is 0\.033"):
+        stream.windows(0.033)
+
+
+def test_filtered_windows_add_up_to_the_filtered_stream(dataset):
+    events, filters = random_events(0, 40_000, (20, 15)), [Stc(3000), BackgroundActivity(900)]
+    pieces = [window.events(filters) for window in store(dataset, events).windows(2500)]
+    (expected,) = filtered([events], *filters)
+    assert len(expected) > 1000
+    assert Events.concatenate(pieces, events.size) == expected
+
+
+def test_a_view_is_fused_with_the_read(dataset):
+    events, cropped = (
+        random_events(0, 150_000),
+        EventMask(view=View(crop=(9, 5, 99, 64), scale=0.5)),
+    )
+    assert np.array_equal(store(dataset, events).render(cropped, 0, 10**6), cropped(events))

@@ -1,0 +1,71 @@
+"""Events as positions in a flat array.
+
+Finding the positions vectorises and writing to them does not, so each is a loop of its own.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evdata.core.events import Events
+from evdata.core.jit import kernel
+from evdata.represent.checks import off_sensor
+
+Cells = NDArray[np.uint32]
+Columns = tuple[NDArray[np.int64], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint8]]
+
+_BLOCK_EVENTS = 1 << 16
+
+
+def blocks(events: Events) -> Iterator[Events]:
+    """Pieces whose working arrays stay in the processor's cache."""
+    if len(events) <= _BLOCK_EVENTS:
+        yield events
+    else:
+        for start in range(0, len(events), _BLOCK_EVENTS):
+            yield events[start : start + _BLOCK_EVENTS]
+
+
+def locate(events: Events, polarity_step: int = 0) -> Cells:
+    """`y * width + x`, and `polarity_step` further on for a brighter event."""
+    x, y, p = events.x, events.y, events.p
+    cells = np.empty(len(events.t), np.uint32)
+    fits = len(cells) == len(x) == len(y) == len(p)
+    if not (fits and _locate(x, y, p, *events.size, polarity_step, cells)):
+        raise off_sensor()
+    return cells
+
+
+@kernel
+def _locate(
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    p: NDArray[np.uint8],
+    width: int,
+    height: int,
+    polarity_step: int,
+    cells: Cells,
+) -> bool:
+    last_x, last_y, is_off = np.uint16(width - 1), np.uint16(height - 1), False
+    for i in range(len(cells)):
+        cells[i] = p[i] * polarity_step + y[i] * width + x[i]
+        is_off |= (x[i] > last_x) | (y[i] > last_y) | (p[i] > 1)
+    return not is_off
+
+
+def select(events: Events, keep: NDArray[np.bool_]) -> Events:
+    """`events[keep]`, several times faster."""
+    count = int(np.count_nonzero(keep))
+    kept = Events.allocate(count + 1, events.size)
+    _select(keep, events.columns, kept.columns)
+    return kept[:count]
+
+
+@kernel
+def _select(keep: NDArray[np.bool_], events: Columns, kept: Columns) -> None:
+    """Every event is written, and the next overwrites it if need be: no branch to mispredict."""
+    (t, x, y, p), (kept_t, kept_x, kept_y, kept_p), at = events, kept, np.uint64(0)
+    for i in range(len(keep)):
+        kept_t[at], kept_x[at], kept_y[at], kept_p[at] = t[i], x[i], y[i], p[i]
+        at += np.uint64(keep[i])
