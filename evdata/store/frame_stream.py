@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evdata.core.errors import FormatError
 from evdata.core.labels import Spans, spans_around, within
-from evdata.core.samples import Frame, Times, nearest_index
+from evdata.core.samples import Frame, Times
 from evdata.formats.source import EncodedVideo, VideoIndex
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part
@@ -38,9 +38,22 @@ class FrameStream(StreamReader):
         times.flags.writeable = False
         return times
 
-    def nearest(self, t: int) -> int | None:
-        """The frame nearest to `t`, or `None` where `t` is outside the stream or in a gap."""
-        return nearest_index(self.times, t) if within(t, self._spans) else None
+    def numbers_at(self, t: ArrayLike, max_gap_us: int | None = None) -> NDArray[np.int64]:
+        """The frame nearest to each time, or -1 where it is stale.
+
+        That is more than `max_gap_us` away, or by default more than half a frame period outside
+        the stream or into a gap in it.
+        """
+        t = np.asarray(t, np.int64)
+        numbers = np.searchsorted(self._halfway, t)
+        if max_gap_us is None:
+            return np.where(within(t, self._spans), numbers, -1)
+        return np.where(np.abs(self.times[numbers] - t) <= max_gap_us, numbers, -1)
+
+    def nearest(self, t: int, max_gap_us: int | None = None) -> int | None:
+        """As `numbers_at` for one time, with `None` where the frame is stale."""
+        number = int(self.numbers_at(t, max_gap_us))
+        return None if number < 0 else number
 
     def __getitem__(self, number: int) -> NDArray[Any]:
         if not -len(self) <= (number := operator.index(number)) < len(self):
@@ -58,6 +71,10 @@ class FrameStream(StreamReader):
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_decoders"}
+
+    @cached_property
+    def _halfway(self) -> Times:
+        return self.times[:-1] + np.diff(self.times) // 2
 
     @cached_property
     def _spans(self) -> Spans:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from evdata.core.clock import REFERENCE, UNSYNCED, Clock
 from evdata.core.errors import NotFoundError, NotReadyError, not_found
@@ -12,7 +13,7 @@ from evdata.core.events import Events
 from evdata.core.lazy import load
 from evdata.core.model import digest
 from evdata.core.rig import Rig
-from evdata.core.samples import ROW_TYPES, Image, Kind, Rows
+from evdata.core.samples import CAMERA_KINDS, ROW_TYPES, Image, Kind, Rows
 from evdata.store.label_sets import LabelSets
 from evdata.store.records import RecordingRecord
 
@@ -30,12 +31,30 @@ _READERS: dict[Kind, str] = {
 }
 
 
+PAIR = np.dtype([("t", "<i8"), ("partner", "<i8"), ("gap_us", "<i8")])
+"""A frame's time, the number of its partner or -1, and how much later that was taken."""
+
+
 class Instant(NamedTuple):
+    """What a stream does not have, or has only from long before or after, is `None`."""
+
+    t: int
     events: Events | None
     frame: Image | None
     frame_t: int | None
+    depth: NDArray[np.float32] | None
+    depth_t: int | None
     labels: dict[str, Rows]
     """The boxes of each label set that covers the instant, from its nearest labelled time."""
+
+    @property
+    def frame_gap_us(self) -> int | None:
+        """How much later than `t` the frame was taken."""
+        return None if self.frame_t is None else self.frame_t - self.t
+
+    @property
+    def depth_gap_us(self) -> int | None:
+        return None if self.depth_t is None else self.depth_t - self.t
 
 
 class Recording(Mapping[str, Any]):
@@ -153,18 +172,42 @@ class Recording(Mapping[str, Any]):
         a, b = self.record.streams[first], self.record.streams[second]
         return (a.device, a.lens, a.size) == (b.device, b.lens, b.size)
 
-    def at(self, t: int, window_us: int = 33_333) -> Instant:
-        """The events in a window centred on `t`, with the frame and labels of that instant."""
-        events, frames = self.names("events")[:1], self.names("frames")[:1]
-        self.clocks_between(*events, *frames)
+    def at(self, t: int, window_us: int = 33_333, max_gap_us: int | None = None) -> Instant:
+        """The events in a window centred on `t`, with the nearest frame, depth and labels.
+
+        Each comes from the first stream of its kind. See `FrameStream.numbers_at` for `max_gap_us`.
+        """
+        events, frames, depth = (self.names(kind)[:1] for kind in CAMERA_KINDS)
+        sets = dict(self.labels)
+        self.clocks_between(*events, *frames, *depth, *(found.stream for found in sets.values()))
+
+        def nearest(names: list[str]) -> tuple[Any, int | None]:
+            number = self[names[0]].nearest(t, max_gap_us) if names else None
+            if number is None:
+                return None, None
+            return self[names[0]][number], int(self[names[0]].times[number])
+
         t0 = t - window_us // 2
-        number = self.frames().nearest(t) if frames else None
         return Instant(
+            int(t),
             self.events().window(t0, t0 + window_us) if events else None,
-            None if number is None else self.frames()[number],
-            None if number is None else int(self.frames().times[number]),
-            {name: found.nearest(t) for name, found in self.labels.items() if found.covers(t)},
+            *nearest(frames),
+            *nearest(depth),
+            {name: found.nearest(t) for name, found in sets.items() if found.covers(t)},
         )
+
+    def pairs(self, stream: str, partner: str, max_gap_us: int | None = None) -> Rows:
+        """A `PAIR` for each frame of one stream, with the nearest frame or depth of another."""
+        self.clocks_between(stream, partner)
+        cameras = self.names("frames") + self.names("depth")
+        for name in (stream, partner):
+            if name not in cameras:
+                raise not_found("stream of frames or depth named", name, cameras, self.name)
+        pairs = np.zeros(len(self[stream]), PAIR)
+        pairs["t"] = t = self[stream].times
+        pairs["partner"] = numbers = self[partner].numbers_at(t, max_gap_us)
+        pairs["gap_us"] = np.where(numbers < 0, 0, self[partner].times[numbers] - t)
+        return pairs
 
     def write_labels(
         self,
