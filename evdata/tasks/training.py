@@ -27,7 +27,7 @@ def best_device() -> torch.device:
 
 def fit(
     model: torch.nn.Module,
-    batches: Iterable[Batch],
+    batches: Iterable[dict[str, Any]],
     steps: int,
     learning_rate: float,
     loss_of: Loss,
@@ -43,7 +43,8 @@ def fit(
     terms: dict[str, list[torch.Tensor]] = defaultdict(list)
     for step, batch in enumerate(progress.track(batches, "train", steps), 1):
         model.train()
-        loss, named = loss_of({key: value.to(device) for key, value in batch.items()})
+        tensors = {key: value for key, value in batch.items() if isinstance(value, torch.Tensor)}
+        loss, named = loss_of({key: value.to(device) for key, value in tensors.items()})
         if not loss.isfinite():
             raise RefusedError(f"training diverged at step {step}; lower --learning-rate")
         optimiser.zero_grad()

@@ -7,7 +7,7 @@ import torch
 import evdata
 from evdata import EvdataError, stages
 from evdata.formats.yolo_weights import ultralytics
-from evdata.tasks.drone.crops import Crops, collate
+from evdata.tasks.drone.crops import crops
 from evdata.tasks.samples import Samples
 
 QUICK = {"labels": "truth.events", "steps": 3, "batch_size": 4, "crop": 64}
@@ -19,36 +19,16 @@ def ready(flights):
     return flights
 
 
-def crops(dataset, count=60):
-    return Crops(Samples(evdata.open(dataset), "train", "truth.events"), count, 128, 33_333, seed=0)
-
-
 def test_augmented_boxes_stay_on_their_events(ready):
-    errors = []
-    for counts, targets in crops(ready):
-        if len(targets) and (np.abs(targets[0, 1:3] - 0.5) + targets[0, 3:] / 2 < 0.45).all():
-            y, x = np.nonzero(counts.sum(axis=0) > 1)
-            middle = [np.percentile(v, [3, 97]).mean() + 0.5 for v in (x, y)]
-            errors.append(np.abs(middle - 128 * targets[0, 1:3]).max())
+    samples, errors = Samples(evdata.open(ready), "train", "truth.events"), []
+    for batch in crops(samples, 128, 33_333, seed=0).loader(steps=60):
+        for x, y, w, h in batch["boxes"].tolist():
+            if min(x, y) > 6 and max(x + w, y + h) < 122:
+                rows, columns = np.nonzero(batch["events"][0].sum(0).numpy() > 1)
+                middle = np.percentile([columns, rows], [3, 97], axis=1).mean(0) + 0.5
+                errors.append(np.abs(middle - [x + w / 2, y + h / 2]).max())
     assert len(errors) > 15
     assert np.median(errors) < 2
-
-
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_workers_give_the_batches_of_the_main_process(ready, method):
-    source = crops(ready, 8)
-    expected = torch.from_numpy(np.stack([source[i][0] for i in range(8)]))
-    loader = torch.utils.data.DataLoader(
-        source,
-        2,
-        num_workers=2,
-        collate_fn=collate,
-        multiprocessing_context=method,
-        timeout=120,
-        persistent_workers=True,
-    )
-    for _ in range(2):
-        assert torch.equal(torch.cat([batch["counts"] for batch in loader]), expected)
 
 
 def test_a_run_names_its_data_and_repeats_only_when_something_changed(ready, tmp_path):

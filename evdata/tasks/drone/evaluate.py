@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from evdata.core import progress
-from evdata.core.boxes import corners
 from evdata.core.errors import ConflictError, NotReadyError
 from evdata.core.model import digest
 from evdata.formats import run_folder
 from evdata.formats.files import fingerprint
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
-from evdata.tasks.drone.frames import MIN_EVENTS, histogram_at, is_visible
+from evdata.tasks.drone.frames import MIN_EVENTS, histogram_at
 from evdata.tasks.drone.metrics import MeanAveragePrecision
 from evdata.tasks.drone.model import Network
 from evdata.tasks.drone.stages import EvalDrone
-from evdata.tasks.samples import Sample, Samples, require_samples
+from evdata.tasks.loading.steps import has_events
+from evdata.tasks.samples import Sample, Samples
 
 _MIN_SCORE = 0.001
 
@@ -29,7 +29,7 @@ def evaluate(dataset: Dataset, options: EvalDrone) -> Outcome:
         options.split or ("test" if has_test else "val"),
         options.labels or card.label_set,
     )
-    samples = require_samples(dataset, split, label_set, card.classes)
+    samples = Samples(dataset, split, label_set, card.classes).require_some()
     if split != "train":
         _require_unseen(samples, card)
 
@@ -61,7 +61,7 @@ def score(network: Network, samples: Iterable[Sample], window_us: int) -> dict[s
         counts = histogram_at(sample.events, sample.t, window_us)
         found, visible = (
             network.detect(counts, sample.t, _MIN_SCORE),
-            is_visible(counts, corners(sample.boxes)),
+            has_events(counts, sample.boxes, MIN_EVENTS),
         )
         for metric in (overall, by_recording[sample.recording]):
             metric.add(found, sample.boxes, visible)

@@ -94,8 +94,15 @@ class Network(torch.nn.Module):
         torch.save({"card": card.model_dump(), "architecture": config, "state": state}, path)
 
     def loss(self, batch: Batch) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        total, terms = self.yolo({**batch, "img": self._input(batch["counts"])})
-        return total.sum() / len(batch["counts"]), terms
+        counts, (corner, sides) = batch["events"], batch["boxes"].split(2, dim=1)
+        size = sides.new_tensor(counts.shape[:-3:-1])
+        targets = {
+            "batch_idx": batch["box_sample"],
+            "cls": batch["box_class"][:, None].float(),
+            "bboxes": torch.cat([(corner + sides / 2) / size, sides / size], dim=1),
+        }
+        total, terms = self.yolo({**targets, "img": self._input(counts)})
+        return total.sum() / len(counts), terms
 
     @torch.inference_mode()
     def detect(self, counts: Counts, t: int, min_score: float) -> Rows:

@@ -11,12 +11,12 @@ from evdata.formats import run_folder
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.provenance import identity
-from evdata.tasks.drone.crops import Crops, collate, crop_side
+from evdata.tasks.drone.crops import crop_side, crops
 from evdata.tasks.drone.evaluate import score
 from evdata.tasks.drone.frames import DEFAULT_WINDOW_US, REPRESENTATION
 from evdata.tasks.drone.model import Network
 from evdata.tasks.drone.stages import TrainDrone
-from evdata.tasks.samples import Samples, require_samples
+from evdata.tasks.samples import Samples
 from evdata.tasks.training import fit
 
 _PASSES, _MAX_PASSES = 16, 200
@@ -25,7 +25,7 @@ _VALIDATION_FRAMES = 40
 
 
 def train(dataset: Dataset, options: TrainDrone) -> Outcome:
-    samples = require_samples(dataset, "train", options.labels)
+    samples = Samples(dataset, "train", options.labels).require_some()
     if not len(samples.boxes):
         raise NotReadyError("the train split has no boxes; check its labels with `evdata report`")
     weights = options.weights and run_folder.checkpoint_path(options.weights)
@@ -74,9 +74,8 @@ def _fit(
 ) -> list[dict[str, float]]:
     steps = options.steps or _default_steps(len(samples) / options.batch_size)
     side = options.crop or crop_side(samples)
-    crops = Crops(samples, steps * options.batch_size, side, window_us, options.seed)
-    batches = torch.utils.data.DataLoader(
-        crops, options.batch_size, num_workers=options.workers, collate_fn=collate
+    batches = crops(samples, side, window_us, options.seed).loader(
+        options.batch_size, workers=options.workers, steps=steps
     )
     spread = np.linspace(0, len(held_out) - 1, min(_VALIDATION_FRAMES, len(held_out))).astype(int)
 

@@ -1,0 +1,142 @@
+"""What the datasets of windows and of sequences share: one instant as an array and its boxes."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from evdata.core.boxes import corners
+from evdata.core.errors import FormatError
+from evdata.core.samples import Rows
+from evdata.represent import Histogram, Representation
+from evdata.represent.checks import check_whole
+from evdata.represent.filters import Filter
+from evdata.store.windows import Align, Cut, Window
+from evdata.tasks.loading.augment import Augment
+from evdata.tasks.loading.batches import Item, Key, Order, Share, collate
+from evdata.tasks.samples import Sample, Samples
+
+DEFAULT_DURATION_US = 33_333
+
+
+@dataclass(eq=False)
+class Steps(torch.utils.data.Dataset[Item]):
+    samples: Samples
+    representation: Representation
+    duration_us: float | None = None
+    """Unless `count` is given, by default the samples' `every_us`, or else 33,333."""
+    _: KW_ONLY
+    count: int | None = None
+    align: Align = "centre"
+    """Where the instant lies in its window. With `end`, a model sees only the past."""
+    filters: Sequence[Filter] = ()
+    augment: Augment | None = None
+    min_events: int = 0
+    """Leave out boxes that hold fewer."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.representation, Representation):
+            raise FormatError(
+                f"{self.representation!r} is no representation; "
+                "give one such as Histogram(), or Custom(function)"
+            )
+        check_whole("seed", self.seed, 0, 2**64)
+        default = None if self.count else self.samples.every_us or DEFAULT_DURATION_US
+        duration_us = default if self.duration_us is None else self.duration_us
+        self._cut = Cut(duration_us, self.count, self.align)
+        self.samples.require_some()
+
+    def loader(
+        self,
+        batch_size: int = 1,
+        *,
+        shuffle: bool = True,
+        workers: int = 0,
+        steps: int | None = None,
+        rank: int | None = None,
+        ranks: int | None = None,
+        **options: Any,
+    ) -> "torch.utils.data.DataLoader[Item]":
+        """Each pass is the next epoch, and depends only on the seed, whatever the `workers`.
+
+        With `steps`, a pass is that many full batches, over as many epochs as it takes. The ranks
+        are by default those of `torch.distributed`. Other options go to `DataLoader`.
+        """
+        check_whole("batch_size", batch_size, 1, 2**20)
+        share = Share.of(batch_size, shuffle, rank, ranks)
+        order = Order(partial(self._keys, share), None if steps is None else steps * batch_size)
+        defaults = {
+            "collate_fn": collate,
+            "num_workers": workers,
+            "persistent_workers": workers > 0,
+        }
+        return torch.utils.data.DataLoader(self, batch_size, sampler=order, **defaults | options)
+
+    def __getitem__(self, index: int | Key) -> Item:
+        """A plain number draws its augmentation from torch's generator, as in torchvision."""
+        if not isinstance(index, Key):
+            number = range(len(self))[index]
+            index = Key(number, int(torch.randint(2**62, ())) if self.augment else 0, number)
+        return self._item(index, np.random.default_rng([self.seed, 1, index.epoch, index.origin]))
+
+    def __iter__(self) -> Iterator[Item]:
+        return (self[number] for number in range(len(self)))
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _item(self, key: Key, random: np.random.Generator) -> Item: ...
+
+    def _keys(self, share: Share, epoch: int) -> NDArray[np.int64]:
+        """The number and origin of each item that one rank takes in an epoch."""
+        numbers = self._ordered(len(self), share, epoch)
+        if share.shuffle:
+            # A rank that ran out of batches first would leave the others waiting for it.
+            numbers = np.resize(numbers, len(self) + -len(self) % share.ranks)
+        return np.stack([numbers[share.rank :: share.ranks]] * 2, -1)
+
+    def _ordered(self, count: int, share: Share, epoch: int) -> NDArray[np.int64]:
+        random = np.random.default_rng([self.seed, 0, epoch])
+        return random.permutation(count) if share.shuffle else np.arange(count)
+
+    def _render(
+        self, samples: Sequence[Sample], random: np.random.Generator, aim: bool = True
+    ) -> tuple[list[NDArray[Any]], list[Rows]]:
+        """Instants of one recording, all augmented alike. `aim` lets a crop seek their boxes."""
+        stretch = self.augment.draw_stretch(random) if self.augment else 1
+        windows = [self._cut.at(sample.events, sample.t, stretch) for sample in samples]
+        boxes = [self._boxes(*pair) for pair in zip(samples, windows, strict=True)]
+        reads = [partial(window.render, filters=self.filters) for window in windows]
+        chosen, sensor = self.representation, samples[0].events.size
+        if not self.augment:
+            return [chosen.planes(read(chosen)) for read in reads], boxes
+        targets = np.concatenate(boxes)[: None if aim else 0]
+        place = self.augment.draw(random, chosen.size_for(sensor), targets)
+        return [place.render(chosen, sensor, read) for read in reads], list(map(place.boxes, boxes))
+
+    def _boxes(self, sample: Sample, window: Window) -> Rows:
+        boxes, view = sample.boxes, self.representation.view
+        if self.min_events and len(boxes):
+            counts = window.render(Histogram(), self.filters)
+            boxes = boxes[has_events(counts, boxes, self.min_events)]
+        return view.boxes(boxes, sample.events.size) if view and len(boxes) else boxes
+
+
+def has_events(counts: NDArray[np.uint8], boxes: Rows, least: int) -> NDArray[np.bool_]:
+    pixels = np.rint(corners(boxes)).astype(int).clip(0)
+    return np.array([counts[:, y0:y1, x0:x1].sum() >= least for x0, y0, x1, y1 in pixels], bool)
+
+
+def box_fields(boxes: Rows) -> Item:
+    return {
+        "boxes": torch.from_numpy(np.stack([boxes[side] for side in "xywh"], -1)),
+        "box_class": torch.from_numpy(boxes["class_id"].astype(np.int64)),
+        "box_track": torch.from_numpy(boxes["track_id"].astype(np.int64)),
+    }
