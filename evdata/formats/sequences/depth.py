@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from evdata.core.errors import FormatError
 from evdata.formats.sequences.folders import entries
 
+LIDAR_SCALE = 1 / 256
+"""Metres per unit for depth that comes as floats: finer than a LiDAR measures, and as far."""
+
 _MAX_UNITS = np.iinfo(np.uint16).max
 _MAX_NOTE_BYTES = 1 << 20
 _NOTE_NAME = re.compile(r".+\.(txt|json|ya?ml|csv|toml|ini|cfg)")
@@ -25,7 +28,8 @@ _COARSEST_M = 0.01
 
 def to_units(metres: NDArray[Any], scale: float) -> NDArray[np.uint16]:
     """What is not a length that 16 bits hold becomes unknown."""
-    units = np.rint(metres / np.float64(scale))
+    with np.errstate(all="ignore"):
+        units = np.rint(metres / np.float64(scale))
     return np.where((units > 0) & (units <= _MAX_UNITS), units, 0).astype(np.uint16)
 
 

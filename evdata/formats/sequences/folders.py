@@ -6,6 +6,7 @@ from pathlib import Path
 
 IMAGE_NAME = re.compile(r"(?i).+\.(png|jpe?g|bmp|tiff?|p[gpn]m|webp|jp2)")
 NUMBER_IN_NAME = re.compile(r"(\d+(?:\.\d+)?)")
+FRED_EVENTS = "event/events.raw", "event/events.hdf5"
 _RECORDING_NAME = re.compile(
     r"(?i).+\.(raw|dat|aedat\d?|es|h5|hdf5|bag|db3|mcap|mp4|mov|mkv|avi)|events\.(txt|csv|np[yz])"
 )
@@ -54,6 +55,35 @@ def is_image_folder(folder: Path) -> bool:
 
 def is_rpg(folder: Path) -> bool:
     return "events.txt" in entries(folder)
+
+
+def is_dsec(folder: Path) -> bool:
+    return any(any(folder.glob(route)) for side in ("left", "right") for route in dsec_events(side))
+
+
+def dsec_events(side: str) -> tuple[str, str]:
+    """As the whole dataset's archives unpack, and as one sequence's do."""
+    return f"events/{side}/events.h5", f"*events_{side}/events.h5"
+
+
+def is_fred(folder: Path) -> bool:
+    return bool(find(folder, *FRED_EVENTS))
+
+
+def is_evfly(folder: Path) -> bool:
+    names = entries(folder)
+    return "data.csv" in names and any(name.endswith(("_im.png", "_depth.png")) for name in names)
+
+
+def boxes_beside(path: Path) -> Path | None:
+    """The `_bbox.npy` of a `_td.dat`, or of its copy in HDF5."""
+    match = re.fullmatch(r"(?i)(.+)_td(\.dat|(\.dat)?\.h5)", path.name)
+    boxes = match and path.with_name(f"{match[1]}_bbox.npy")
+    return boxes if boxes and boxes.is_file() else None
+
+
+def has_boxes_beside(path: Path) -> bool:
+    return boxes_beside(path) is not None
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """A folder of images or of 16-bit depth maps, with whatever says when they were taken."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
@@ -10,14 +11,8 @@ from evdata.core.errors import FormatError
 from evdata.formats.hints import Hints
 from evdata.formats.sequences import depth, frame_times
 from evdata.formats.sequences.folders import entries, image_folder, list_images
-from evdata.formats.sequences.images import (
-    Timed,
-    frames,
-    read_16_bit,
-    read_image,
-    read_pixels,
-    size_of,
-)
+from evdata.formats.sequences.images import Timed, add_images, read_16_bit, read_pixels
+from evdata.formats.sequences.streams import skip
 from evdata.formats.sequences.times_file import TimesFile, read_times_file
 from evdata.formats.source import Source, StreamInfo
 
@@ -32,34 +27,35 @@ _TEXT = r"\.(txt|csv|tsv)"
 def open_image_folder(path: Path, hints: Hints) -> Source:
     folder = image_folder(path) or path
     images = list_images(folder)
-    first = read_pixels(images[0])
     source = Source("image folder", "camera", {})
-    timed = time_images(folder, images, hints, source)
-    if first.dtype == np.uint16 and first.ndim == 2:
+    timed = _time_images(folder, images, hints, source)
+    if _is_depth(images[0]):
         scale = hints.depth_scale
         if not scale:
             scale, origin = depth.stated_scale(folder)
             source.notes.append(f"depth is in units of {scale:g} m, as {origin.name} states")
-        source.streams["depth"] = StreamInfo("depth", size_of(first), depth_scale=scale)
-        source.packets = frames(source, "depth", timed, read_16_bit)
+        add_images(source, "depth", StreamInfo("depth", depth_scale=scale), timed, read_16_bit)
     else:
-        source.streams["rgb"] = StreamInfo("frames", size_of(first))
-        source.packets = frames(source, "rgb", timed, read_image)
+        add_images(source, "rgb", StreamInfo("frames"), timed)
     return source
 
 
 def companions(path: Path) -> list[Path]:
     folder = image_folder(path) or path
-    beside = [*_times_files(folder), *depth.stated_scales(folder)]
+    beside = [file for files in _possible_times_files(folder) for file in files]
+    if _is_depth(list_images(folder)[0]):
+        beside += depth.stated_scales(folder)
     return [file for file in beside if not file.absolute().is_relative_to(path.absolute())]
 
 
-def time_images(folder: Path, images: list[Path], hints: Hints, source: Source) -> Timed:
+def _is_depth(image: Path) -> bool:
+    pixels = read_pixels(image)
+    return pixels.dtype == np.uint16 and pixels.ndim == 2
+
+
+def _time_images(folder: Path, images: list[Path], hints: Hints, source: Source) -> Timed:
     """By a times file, else by the names, else at a steady rate. The source's notes say which."""
-    if found := _times_files(folder):
-        listing = read_times_file(found[0])
-        if not listing.values:
-            raise FormatError(f"{listing.path} has no times; give it a row for each image")
+    if listing := _times_file(folder, len(images), source):
         timed = paired(listing, listing.times(hints.time_unit), images, source)
         unit = f", in {listing.unit(hints.time_unit)}" if any(listing.values) else ""
         source.notes.append(f"frame times are from {listing.path.name}{unit}")
@@ -102,7 +98,8 @@ def paired(listing: TimesFile, times: list[int], images: list[Path], source: Sou
         f"images that {listing.path.name} does not list": len(set(images) - set(found)),
         f"images that {listing.path.name} lists but are missing": len(times) - len(timed),
     }
-    source.skipped |= {what: count for what, count in lacking.items() if count}
+    for what, count in lacking.items():
+        skip(source, what, count)
     return rising(timed, listing.path)
 
 
@@ -116,21 +113,49 @@ def rising(timed: Timed, origin: Path) -> Timed:
     return timed
 
 
-def _times_files(folder: Path) -> list[Path]:
+def _times_file(folder: Path, count: int, source: Source) -> TimesFile | None:
+    for paths in _possible_times_files(folder):
+        listings = [found for path in paths if (found := _listing(path, count, source))]
+        if len({tuple(listing.values) for listing in listings}) > 1:
+            raise FormatError(
+                f"{listings[0].path} and {listings[1].path.name} could both hold the frames' "
+                f"times; copy the right one to {folder / 'times.txt'}, and keep no other there"
+            )
+        if listings:
+            return listings[0]
+    return None
+
+
+def _listing(path: Path, count: int, source: Source) -> TimesFile | None:
+    """A file that is not named for times, such as left.txt, may well hold something else."""
+    if re.search(rf"(?i){_TIMES}$", path.stem):
+        if not (listing := read_times_file(path)).values:
+            raise FormatError(f"{path} has no times; give it a row for each image")
+        return listing
+    try:
+        listing = read_times_file(path)
+        if listing.files or len(listing.values) == count:
+            return listing
+        why = f"it has {len(listing.values):,} rows for {count:,} images"
+    except FormatError as error:
+        why = str(error).removeprefix(str(path)).strip(": ")
+    skip(source, f"{path.name} as times: {why}")
+    return None
+
+
+def _possible_times_files(folder: Path) -> Iterator[list[Path]]:
     """The likeliest first: in the folder, beside it under its name, or beside it for all."""
     own = re.escape(folder.absolute().name.lower())
     inside, beside = entries(folder), entries(folder.absolute().parent)
     places = (
         (inside, _TIMES),
-        (inside, rf".*[-_ .]{_TIMES}|(image|frame){_TIMES}|images|frames|data|{own}"),
+        (inside, rf"(?!exposure).*[-_ .]{_TIMES}|(image|frame){_TIMES}|images|frames|data|{own}"),
         (beside, rf"{own}([-_ .]{_TIMES})?|{_TIMES}[-_ ]{own}"),
         (beside, rf"((images?|frames?)[-_]?)?{_TIMES}"),
     )
     for files, stem in places:
-        found = [path for name, path in files.items() if re.fullmatch(f"({stem}){_TEXT}", name)]
-        if found := [path for path in found if path.is_file()]:
-            return found
-    return []
+        named = re.compile(f"({stem}){_TEXT}").fullmatch
+        yield [path for name, path in files.items() if named(name) and path.is_file()]
 
 
 def _frame_numbers(images: list[Path]) -> list[int]:

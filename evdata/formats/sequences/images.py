@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from evdata.core import progress
 from evdata.core.errors import FormatError
-from evdata.core.model import Size
 from evdata.core.samples import Frame, Image
+from evdata.core.threads import map_ahead
 from evdata.formats.files import existing
-from evdata.formats.sequences.ahead import map_ahead
-from evdata.formats.source import Packet, Source
+from evdata.formats.sequences.streams import add_stream
+from evdata.formats.source import Source, StreamInfo
 
 Timed = Sequence[tuple[int, Path]]
 Reader = Callable[[Path], NDArray[Any]]
@@ -50,23 +50,29 @@ def read_16_bit(path: Path) -> NDArray[np.uint16]:
     return pixels
 
 
-def size_of(pixels: NDArray[Any]) -> Size:
-    return pixels.shape[1], pixels.shape[0]
+def add_images(
+    source: Source, name: str, info: StreamInfo, files: Timed, read: Reader = read_image
+) -> None:
+    """As a stream of the first image's size."""
+    if files:
+        info.size = read(files[0][1]).shape[1::-1]
+        add_stream(source, name, info, _frames(source, name, files, read))
 
 
-def frames(source: Source, stream: str, files: Timed, read: Reader) -> Iterator[Packet]:
+def _frames(source: Source, stream: str, files: Timed, read: Reader) -> Iterator[Frame]:
     """A last file that does not decode is where the recorder stopped, and marks `source` cut."""
-    decoded, shape = map_ahead(read, (path for _, path in files)), None
+    decoded = map_ahead(read, (path for _, path in files))
+    shape: tuple[int, ...] = ()
     for t, path in progress.track(files, stream):
         try:
             pixels = next(decoded)
         except DamagedImageError:
-            if shape is None or path != files[-1][1]:
+            if not shape or path != files[-1][1]:
                 raise
             source.cut_short = f"its last image, {path.name}, does not decode"
             return
         shape = shape or pixels.shape
-        yield stream, Frame(t, _like(shape, pixels, path, files[0][1]))
+        yield Frame(t, _like(shape, pixels, path, files[0][1]))
 
 
 def _like(shape: tuple[int, ...], pixels: NDArray[Any], path: Path, first: Path) -> NDArray[Any]:

@@ -1,82 +1,119 @@
-"""The RPG text layout: events.txt alone, or a folder that adds images.txt and imu.txt."""
+"""The RPG text layout: a folder with events.txt, and any of images.txt, imu.txt, groundtruth.txt,
+depthmaps.txt and calib.txt."""
 
 import re
 from collections.abc import Iterator
-from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 
-import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from evdata.core import progress
+from evdata.core.camera import Camera
 from evdata.core.errors import FormatError
-from evdata.core.samples import IMU, Frame, Image, Rows
-from evdata.formats.event_table import DECIMALS_TO_US, read_event_table
+from evdata.core.events import Events
+from evdata.core.rig import Rig
+from evdata.core.samples import CAMERA_KINDS, Kind, Rows
+from evdata.formats.calibration.entries import pinhole, reading
+from evdata.formats.columns import DECIMALS_TO_US
+from evdata.formats.event_table import read_event_table
 from evdata.formats.files import existing
 from evdata.formats.hints import Hints
 from evdata.formats.number_table import NumberTable
-from evdata.formats.source import Packet, Source, StreamInfo
+from evdata.formats.sequences.depth import to_units
+from evdata.formats.sequences.folders import entries
+from evdata.formats.sequences.frame_times import in_microseconds, stated_unit
+from evdata.formats.sequences.image_folder import rising
+from evdata.formats.sequences.images import DamagedImageError, Timed, add_images
+from evdata.formats.sequences.streams import add_stream, as_rows
+from evdata.formats.sequences.times_file import read_times_file
+from evdata.formats.source import Source, StreamInfo
 
-_LISTED_IMAGE = re.compile(
-    r'"?(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"?[\s,;|]+"?(.*?\.\w+)"?[\s,;]*'
-)
-_NOT_READ = ("calib.txt", "groundtruth.txt", "depthmaps.txt")
+_DEPTH_SCALE = 0.001
+_TABLES: dict[str, tuple[Kind, int]] = {"imu.txt": ("imu", 6), "groundtruth.txt": ("poses", 7)}
 
 
 def open_rpg(path: Path, hints: Hints) -> Source:
-    files = {entry.name.lower(): entry for entry in path.iterdir()} if path.is_dir() else {}
-    if path.is_dir() and "events.txt" not in files:
-        raise FormatError(
-            f"{path} is a folder with no events.txt; to ingest the files in it, give a pattern "
-            f"such as '{path}/{{name}}.raw'"
-        )
-    decimals = DECIMALS_TO_US[hints.time_unit or "s"]
-    images = _list_images(files["images.txt"], decimals) if "images.txt" in files else []
-    streams = {"events": StreamInfo("events", hints.size)}
-    if images:
-        height, width = _read_image(images[0][1]).shape[:2]
-        streams["rgb"] = StreamInfo("frames", (width, height))
-        streams["events"].size = hints.size or (width, height)
-    if "imu.txt" in files:
-        streams["imu"] = StreamInfo("imu")
-
-    def packets() -> Iterator[Packet]:
-        for events in read_event_table(files.get("events.txt", path), hints.time_unit):
-            yield "events", events
-        for t, image in progress.track(images, "images"):
-            yield "rgb", Frame(t, _read_image(image))
-        if "imu" in streams:
-            yield from (("imu", rows) for rows in _read_imu(files["imu.txt"], decimals))
-
-    skipped = {name: 1 for name in _NOT_READ if name in files}
-    return Source("RPG text", "davis", streams, packets(), skipped=skipped)
+    files, source = entries(path), Source("RPG text", "davis", {})
+    events = StreamInfo("events", hints.size)
+    lens = _read_lens(files["calib.txt"]) if "calib.txt" in files else None
+    add_stream(source, "events", events, _events(source, files["events.txt"], hints, lens))
+    if "images.txt" in files:
+        add_images(source, "rgb", StreamInfo("frames"), _listed(files["images.txt"], hints))
+    if "depthmaps.txt" in files:
+        info = StreamInfo("depth", depth_scale=_DEPTH_SCALE)
+        add_images(source, "depth", info, _listed(files["depthmaps.txt"], hints), _read_exr)
+    events.size = next((info.size for info in source.streams.values() if info.size), None)
+    for name, (kind, width) in _TABLES.items():
+        if name in files:
+            add_stream(source, kind, StreamInfo(kind), _rows(files[name], kind, width, hints))
+    return source
 
 
-def _list_images(listing: Path, decimals: int) -> list[tuple[int, Path]]:
-    images = []
-    for number, line in enumerate(listing.read_text("utf-8-sig", "replace").splitlines(), 1):
-        if match := _LISTED_IMAGE.fullmatch(line.strip()):
-            t = Decimal(match[1].replace(",", ".")).scaleb(decimals).to_integral(ROUND_HALF_UP)
-            images.append((int(t), listing.parent / match[2].replace("\\", "/")))
-        elif re.match(r"\s*-?\d", line) or (images and re.match(r"\s*\w", line)):
-            raise FormatError(
-                f"{listing} line {number} is {line[:80]!r}; expected a time and a file"
+def _events(source: Source, path: Path, hints: Hints, lens: Camera | None) -> Iterator[Events]:
+    """calib.txt states no size, so without frames the rig waits for the events to show it."""
+    width = height = 1
+    for events in read_event_table(path, hints.time_unit):
+        if lens:
+            width, height = (
+                max(width, int(events.x.max()) + 1),
+                max(height, int(events.y.max()) + 1),
             )
-    return sorted(images)
+        yield events
+    if lens:
+        camera = lens.model_copy(update={"size": source.streams["events"].size or (width, height)})
+        names = [name for name, info in source.streams.items() if info.kind in CAMERA_KINDS]
+        source.rig = Rig(
+            cameras=dict.fromkeys(names, camera),
+            camera_from_rig=dict.fromkeys(names, np.eye(4).tolist()),
+        )
 
 
-def _read_image(path: Path) -> Image:
-    data = np.fromfile(existing(path), np.uint8)
-    image = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if len(data) else None
-    if image is None or image.dtype != np.uint8:
-        raise FormatError(f"{path} is not an 8-bit image")
-    return image if image.ndim == 2 else image[..., ::-1]
+def _read_lens(path: Path) -> Camera:
+    values = NumberTable(path, min_columns=4).floats()
+    if values.shape not in ((1, 4), (1, 8), (1, 9)):
+        raise FormatError(f"{path} is not one line of fx fy cx cy k1 k2 p1 p2 k3")
+    fx, fy, cx, cy = values[0, :4]
+    with reading(path):
+        matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+        return pinhole(matrix, "radtan", values[0, 4:], (1, 1))
 
 
-def _read_imu(path: Path, decimals: int) -> Iterator[Rows]:
-    for t, *motion in NumberTable(path, min_columns=7).blocks():
-        rows = np.empty(len(t.mantissa), IMU)
-        rows["t"] = t.rounded(decimals)
-        axes = np.stack([column.floats() for column in motion[:6]], -1)
-        rows["acceleration"], rows["angular_velocity"] = np.hsplit(axes, 2)
-        yield rows
+def _listed(path: Path, hints: Hints) -> Timed:
+    listing = read_times_file(path)
+    if listing.values and listing.files is None:
+        raise FormatError(f"{path} names no files; each row is a time and a file")
+    times = in_microseconds(listing.values, listing.stated_unit or hints.time_unit or "s", path)
+    files = [path.parent / file for file in listing.files or ()]
+    return rising(sorted(zip(times, files, strict=True)), path)
+
+
+def _read_exr(path: Path) -> NDArray[np.uint16]:
+    import OpenEXR
+
+    try:
+        with OpenEXR.File(str(existing(path)), separate_channels=True) as file:
+            channels = file.channels()
+            metres = channels["Z" if "Z" in channels else min(channels)].pixels
+    except (RuntimeError, ValueError, IndexError):
+        raise DamagedImageError(f"{path} does not decode as OpenEXR; copy it again") from None
+    return to_units(metres, _DEPTH_SCALE)
+
+
+def _rows(path: Path, kind: Kind, width: int, hints: Hints) -> Iterator[Rows]:
+    """UZH-FPV's header adds a row number, and puts the gyroscope first."""
+    table = NumberTable(path, min_columns=1 + width)
+    names = table.header or [""] * table.columns
+    first = int(bool(names) and names[0] in ("id", "index", "seq"))
+    if not (table.is_blank or table.columns == first + 1 + width or table.header):
+        raise FormatError(f"{path} is not rows of a time and {width} numbers; add a header line")
+    for block in table.blocks():
+        t, *others = block[first:]
+        if len(others) < width:
+            raise FormatError(f"{path} is not rows of a time and {width} numbers")
+        values = np.stack([column.floats() for column in others[:width]], -1)
+        if kind == "imu" and re.match("ang|gyr|omega|[gw]_?x|w_", names[first + 1]):
+            values = np.roll(values, 3, -1)
+        elif kind == "poses" and names[first + 4].endswith("w"):
+            values[:, 3:] = np.roll(values[:, 3:], -1, -1)
+        unit = stated_unit(names[first]) or hints.time_unit or "s"
+        yield as_rows(kind, t.rounded(DECIMALS_TO_US[unit]), values)

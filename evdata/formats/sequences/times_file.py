@@ -14,7 +14,7 @@ from evdata.formats.sequences import frame_times
 MAX_BYTES = 1 << 27
 _JUDGED_ROWS = 50
 _SEPARATORS = (";", "|", "\t", None, ",")
-_NUMBER = re.compile(r"(?i)[-+]?(\d{1,20}([.,]\d{0,30})?|[.,]\d{1,30})(e[-+]?\d\d?)?")
+_NUMBER = re.compile(r"(?i)[-+]?(\d{1,20}([.,]\d{0,30})?|\.\d{1,30})(e[-+]?\d\d?)?")
 _FILE = re.compile(r"(?i).*\.(?!e[-+]?\d)[a-z]\w{1,3}")
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(\.\d{1,9})?(Z|[-+]\d\d:?\d\d)?")
 _TIME_NAME = re.compile(r"(?i)(?<![a-z])(t|ts|pts|secs?|seconds|[mun]s)(?![a-z])|time|stamp")

@@ -1,0 +1,126 @@
+"""MVSEC's `_data.hdf5`, with the `_gt.hdf5` and the calibration that lie beside it."""
+
+import re
+import zipfile
+import zlib
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import h5py
+import numpy as np
+
+from evdata.core.errors import FormatError, one_line
+from evdata.core.rig import Rig
+from evdata.formats.calibration.reading import read_calibration
+from evdata.formats.hints import Hints
+from evdata.formats.sequences.depth import LIDAR_SCALE, to_units
+from evdata.formats.sequences.hdf5_file import opened
+from evdata.formats.sequences.hdf5_streams import Reader
+from evdata.formats.sequences.streams import pose_values, rig_by_lens, sided, skip
+from evdata.formats.source import Source, StreamInfo
+from evdata.formats.yaml_file import MAX_BYTES, read_yaml
+
+_SIZE = 346, 260
+_SIDES = ("left", "right")
+_VISENSOR_TOPICS = {"left": "/cam0/|visensor/left", "right": "/cam1/|visensor/right"}
+_NOT_STORED = {"velodyne": "LiDAR scans", "davis/left/flow_dist": "optical flow"}
+
+
+def open_mvsec(path: Path, hints: Hints) -> Source:
+    source = Source("MVSEC", "davis", {})
+    for part in (path, *_ground_truth(path)):
+        with opened(part) as file:
+            reader = Reader(source, part)
+            for side in _SIDES:
+                if group := file.get(f"davis/{side}"):
+                    _add_davis(reader, side, group, hints)
+            if group := file.get("visensor"):
+                _add_visensor(reader, group)
+            for name, what in _NOT_STORED.items():
+                skip(source, f"sets of {what}", name in file)
+    for calibration in _calibration(path):
+        source.rig = rig_by_lens(_read_rig(calibration), source)
+    return source
+
+
+def companions(path: Path) -> list[Path]:
+    return [*_ground_truth(path), *_calibration(path)]
+
+
+def _add_davis(reader: Reader, side: str, group: h5py.Group, hints: Hints) -> None:
+    def add_frames(name: str, key: str, info: StreamInfo) -> None:
+        convert = partial(to_units, scale=LIDAR_SCALE) if info.depth_scale else np.asarray
+        times = reader.times(group[f"{key}_ts"], "s")
+        reader.add_frames(sided(side, name), info, group[key], times, convert)
+
+    if "events" in group:
+        if group["events"].shape[1:] != (4,):
+            raise ValueError("its events are not rows of x, y, t and p")
+        info = StreamInfo("events", hints.size or _SIZE, side)
+        reader.add_events(sided(side, "events"), info, [group["events"]], list("xytp"), "s")
+    if "image_raw" in group:
+        add_frames("rgb", "image_raw", StreamInfo("frames", lens=side))
+    # Raw depth is in the events' own pixels. The rectified maps are the same points again.
+    for key, lens in (("depth_image_raw", side), ("depth_image_rect", f"rectified {side}")):
+        if key in group:
+            add_frames("depth", key, StreamInfo("depth", lens=lens, depth_scale=LIDAR_SCALE))
+            break
+    if "imu" in group:
+        reader.add_rows(sided(side, "imu"), "imu", [group["imu_ts"], group["imu"]], "s", np.asarray)
+    for key, name in (("pose", "poses"), ("odometry", "odometry")):
+        if key in group:
+            datasets = [group[f"{key}_ts"], group[key]]
+            reader.add_rows(sided(side, name), "poses", datasets, "s", pose_values)
+
+
+def _add_visensor(reader: Reader, group: h5py.Group) -> None:
+    for side in _SIDES:
+        if f"{side}/image_raw" in group:
+            info = StreamInfo("frames", lens=f"visensor {side}")
+            images, times = group[f"{side}/image_raw"], group[f"{side}/image_raw_ts"]
+            name = f"visensor_{side}.rgb"
+            reader.add_frames(name, info, images, reader.times(times, "s"), np.asarray)
+    if "imu" in group:
+        reader.add_rows("visensor.imu", "imu", [group["imu_ts"], group["imu"]], "s", np.asarray)
+
+
+def _ground_truth(path: Path) -> list[Path]:
+    truth = path.with_stem(f"{path.stem.removesuffix('_data')}_gt")
+    return [truth] if truth.is_file() else []
+
+
+def _calibration(path: Path) -> list[Path]:
+    """One calibration serves a scene's sequences: `indoor_flying` for `indoor_flying2`."""
+    scene = re.sub(r"\d*_(data|gt)$", "", path.stem)
+    camchain = f"camchain-imucam-{scene}.yaml"
+    routes = camchain, f"{scene}_calib/{camchain}", f"{scene}_calib.zip"
+    return [place for route in routes if (place := path.parent / route).is_file()][:1]
+
+
+def _read_rig(path: Path) -> Rig:
+    """With its cameras named as the streams' lenses are."""
+    if path.suffix == ".zip":
+        with TemporaryDirectory() as folder:
+            camchain = Path(folder, f"{path.stem}.yaml")
+            camchain.write_bytes(_zipped_camchain(path))
+            return _read_rig(camchain)
+    rig, names = read_calibration(path), {"cam0": "left", "cam1": "right"}
+    for camera, entry in read_yaml(path).items():
+        topic = str(entry.get("rostopic")) if isinstance(entry, dict) else ""
+        for side, pattern in _VISENSOR_TOPICS.items():
+            if camera not in names and re.search(pattern, topic):
+                names[camera] = f"visensor {side}"
+    return rig.renamed(names)
+
+
+def _zipped_camchain(path: Path) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = (n for n in archive.namelist() if re.search(r"(^|/)camchain.*\.yaml$", n))
+            with archive.open(next(names, "camchain.yaml")) as file:
+                return file.read(MAX_BYTES + 1)
+    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, OSError) as error:
+        raise FormatError(
+            f"{path} gives no camchain ({one_line(error)}); download it again"
+        ) from None
