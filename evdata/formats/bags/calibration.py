@@ -1,6 +1,6 @@
 """A bag's own rig: lenses from camera info, and poses from static transforms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,22 +10,29 @@ from evdata.core.camera import Camera, Floats
 from evdata.core.model import Size
 from evdata.core.rig import Rig
 from evdata.formats.bags.container import DAMAGE, Bag, Message
-from evdata.formats.bags.fields import Fields, UnsupportedError
-from evdata.formats.bags.naming import is_rectified, path_of
+from evdata.formats.bags.fields import Fields, UnsupportedError, why_unread
+from evdata.formats.bags.naming import is_rectified, view_of
+from evdata.formats.calibration.entries import distortion_model, pinhole, reading, rigid
 
 CAMERA_INFO = "sensor_msgs/CameraInfo"
 _TRANSFORM_LISTS = ("tf2_msgs/TFMessage", "tf/tfMessage")
 _MAX_STATIC_MESSAGES = 1000
 
 # librealsense projects with the forward polynomial in all three of its Brown-Conrady models.
-_RADTAN = ("", "none", "plumb_bob", "radtan", "rational_polynomial")
-_EQUIDISTANT = ("equidistant", "fisheye", "kannala brandt4")
+_OTHER_NAMES = {
+    **dict.fromkeys(("", "brown conrady"), "radtan"),
+    **dict.fromkeys(("inverse brown conrady", "modified brown conrady"), "radtan"),
+    "kannala brandt4": "equidistant",
+}
+
+Parents = Mapping[str, tuple[str, Floats]]
+"""For each frame, its parent and `parent_from_child`."""
 
 
 class Placed(NamedTuple):
     camera: Camera
-    tree: str | None = None
-    """Cameras in one tree of transforms have poses relative to each other."""
+    root: Hashable = None
+    """Cameras with one root have poses relative to each other."""
     camera_from_root: Floats = np.eye(4)
 
 
@@ -44,46 +51,40 @@ class CameraInfo(NamedTuple):
         frame, (height, width) = fields.header()[1].lstrip("/"), fields.numbers("I", 2)
         model, distortion = fields.text(), fields.numbers("d", fields.count())
         k, r, p = (np.reshape(fields.numbers("d", count), (3, -1)) for count in (9, 9, 12))
+        if not np.abs(np.c_[k, r, p]).max() < 1e9:
+            raise ValueError("the matrices are out of range")
+        r = r if r.any() else np.eye(3)
+        p = p if p[0, 0] and p[1, 1] else np.c_[k, np.zeros(3)]
         return cls(frame, (width, height), model, distortion, k, r, p)
 
     def camera(self, rectified: bool = False) -> Camera:
         if rectified:
-            matrix = self.projection if self.projection[0, 0] else self.matrix
-            return lens(self.size, matrix, "", ())
+            return lens(self.size, self.projection[:, :3], "none", ())
         return lens(self.size, self.matrix, self.model, self.distortion)
 
 
 def lens(size: Size, matrix: Floats, model: str, distortion: Sequence[float]) -> Camera:
-    if not (np.diag(matrix)[:2] > 0).all():
+    if not matrix[0, 0] > 0:
         raise UnsupportedError("it holds no calibration")
-    model, padded = model.lower(), (*distortion, 0, 0, 0, 0)
-    is_radtan = model in _RADTAN or model.endswith("brown conrady")
-    if not (is_radtan or model in _EQUIDISTANT) or any(distortion[8:]):
-        raise UnsupportedError(f"its lens model is {model[:30]!r}")
-    return Camera(
-        model="radtan" if is_radtan else "equidistant",
-        size=size,
-        focal=(matrix[0, 0], matrix[1, 1]),
-        centre=(matrix[0, 2], matrix[1, 2]),
-        coefficients=padded[: min(max(len(distortion), 4), 8) if is_radtan else 4],
-    )
+    with reading("its lens"):
+        model = distortion_model(_OTHER_NAMES.get(model.lower(), model[:30]))
+        return pinhole(matrix, model, np.array(distortion), size)
 
 
-def rigid(translation: Sequence[float], quaternion: Sequence[float]) -> Floats:
+def read_transform(fields: Fields) -> Floats:
     from scipy.spatial.transform import Rotation
 
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_quat(quaternion).as_matrix(), translation
-    if not np.isfinite(pose).all():
-        raise ValueError("the transform is not finite")
-    return pose
+    translation, quaternion = np.split(fields.numbers("d", 7), [3])
+    if not np.abs([*translation, *quaternion]).max() < 1e9:
+        raise ValueError("the transform is out of range")
+    return rigid(Rotation.from_quat(quaternion).as_matrix(), translation, "the transform")
 
 
 def as_rig(placed: Mapping[str, Placed]) -> Rig | None:
-    """Poses are kept for the tree with the most cameras."""
-    trees = [each.tree for each in placed.values() if each.tree is not None]
-    tree = max(trees, key=trees.count, default="")
-    poses = {name: each.camera_from_root for name, each in placed.items() if each.tree == tree}
+    """Poses are kept for the root with the most cameras."""
+    roots = [each.root for each in placed.values() if each.root is not None]
+    root = max(roots, key=roots.count, default="")
+    poses = {name: each.camera_from_root for name, each in placed.items() if each.root == root}
     rig = Rig(
         cameras={name: each.camera for name, each in placed.items()},
         camera_from_rig={name: pose.tolist() for name, pose in poses.items() if len(poses) > 1},
@@ -95,63 +96,59 @@ def read_cameras(
     bag: Bag, topics: Mapping[str, str], notes: list[str]
 ) -> tuple[dict[str, Placed], set[str]]:
     """The cameras of streams, given by name with their topics, and the topics that told of them."""
-    by_namespace = {
-        path_of(t.name)[:-1]: t.name for t in bag.topics.values() if t.type == CAMERA_INFO
-    }
-    sources = {name: by_namespace.get(path_of(topic)[:-1], "") for name, topic in topics.items()}
+    by_view = {view_of(t.name): t.name for t in bag.topics.values() if t.type == CAMERA_INFO}
+    sources = {name: by_view.get(view_of(topic), "") for name, topic in topics.items()}
     heads = bag.first_messages(set(sources.values()) - {""}, 1)
-    found: dict[str, tuple[CameraInfo, Camera]] = {}
+    infos, placed = {}, {}
     for name in (name for name in topics if sources[name] in heads):
         try:
             info = CameraInfo.parse(heads[sources[name]][0])
-            found[name] = info, info.camera(is_rectified(topics[name]))
+            placed[name], infos[name] = Placed(info.camera(is_rectified(topics[name]))), info
         except DAMAGE as error:
-            reason = error if isinstance(error, UnsupportedError) else "it is damaged"
-            notes.append(f"{sources[name]} is not used: {reason}")
+            notes.append(f"{sources[name]} is not used: {why_unread(error)}")
     static = {
         topic.name
         for topic in bag.topics.values()
-        if len(found) > 1 and topic.type in _TRANSFORM_LISTS and topic.name.endswith("tf_static")
+        if len(infos) > 1 and topic.type in _TRANSFORM_LISTS and topic.name.endswith("tf_static")
     }
-    parents = dict(_static_transforms(bag, static))
-    placed = {}
-    for name, (info, camera) in found.items():
-        # Drivers left at their defaults give every camera one frame id, or none.
-        twins = [other for other, _ in found.values() if other.frame == info.frame]
-        if not info.frame or any(not _same_view(other, info) for other in twins):
-            placed[name] = Placed(camera)
-            continue
-        root, pose = _from_root(info.frame, parents)
-        if is_rectified(topics[name]) and np.isclose(np.linalg.det(info.rectified_from_raw), 1):
-            pose[:3] = info.rectified_from_raw @ pose[:3]
-        placed[name] = Placed(camera, root if info.frame in _frames(parents) else None, pose)
-    return placed, {sources[name] for name in found} | static
+    parents, all_infos = dict(_static_transforms(bag, static)), list(infos.values())
+    for name, info in infos.items():
+        with suppress(ValueError):
+            root, pose = _in_tree(info, all_infos, parents) or _in_stereo_pair(info, all_infos)
+            if is_rectified(topics[name]):
+                pose = rigid(info.rectified_from_raw, np.zeros(3), "R") @ pose
+            placed[name] = Placed(placed[name].camera, root, pose)
+    return placed, {sources[name] for name in infos} | static
 
 
-def _same_view(a: CameraInfo, b: CameraInfo) -> bool:
-    return np.array_equal(a.matrix, b.matrix) and np.array_equal(a.projection, b.projection)
+def _in_tree(
+    info: CameraInfo, infos: list[CameraInfo], parents: Parents
+) -> tuple[Hashable, Floats] | None:
+    # Drivers left at their defaults give different cameras one frame id.
+    if any(o.frame == info.frame and (o.projection != info.projection).any() for o in infos):
+        return None
+    frame, pose, seen = info.frame, np.eye(4), set()
+    while frame in parents and frame not in seen:
+        seen.add(frame)
+        frame, parent_from_child = parents[frame]
+        pose = pose @ np.linalg.inv(parent_from_child)
+    return (frame, pose) if seen or any(frame == p for p, _ in parents.values()) else None
 
 
-def _frames(parents: Mapping[str, tuple[str, Floats]]) -> set[str]:
-    return {*parents, *(parent for parent, _ in parents.values())}
+def _in_stereo_pair(info: CameraInfo, infos: list[CameraInfo]) -> tuple[Hashable, Floats]:
+    """A pair shares its rectified lens, and the second's projection holds the baseline."""
+    matrix = info.projection[:, :3]
+    if not any((o.projection[:, :3] == matrix).all() and o.projection[:, 3].any() for o in infos):
+        return None, np.eye(4)
+    unrectify, shift = info.rectified_from_raw.T, np.linalg.solve(matrix, info.projection[:, 3])
+    return matrix.tobytes(), rigid(unrectify, unrectify @ shift, "R")
 
 
 def _static_transforms(bag: Bag, topics: set[str]) -> Iterator[tuple[str, tuple[str, Floats]]]:
-    """Each child frame, with its parent and `parent_from_child`."""
     for head in bag.first_messages(topics, _MAX_STATIC_MESSAGES).values():
         for message in head:
             with suppress(*DAMAGE):
                 fields = Fields(message)
                 for _ in range(fields.count()):
                     parent, child = fields.header()[1].lstrip("/"), fields.text().lstrip("/")
-                    yield child, (parent, rigid(fields.numbers("d", 3), fields.numbers("d", 4)))
-
-
-def _from_root(frame: str, parents: Mapping[str, tuple[str, Floats]]) -> tuple[str, Floats]:
-    """A frame's root, and `frame_from_root`."""
-    pose, seen = np.eye(4), set()
-    while frame in parents and frame not in seen:
-        seen.add(frame)
-        frame, parent_from_child = parents[frame]
-        pose = pose @ np.linalg.inv(parent_from_child)
-    return frame, pose
+                    yield child, (parent, read_transform(fields))

@@ -2,20 +2,19 @@
 
 import zlib
 from abc import abstractmethod
-from collections import deque
 from collections.abc import Iterator, Set
-from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from evdata.core.threads import map_ahead
 from evdata.formats.bags.container import DAMAGE, MAX_BLOCK_BYTES, Bag, Message, Topic, unpack
 
 _SPAN_BYTES = 1 << 20
-_UNPACKERS = 2
 
 
 class Span(NamedTuple):
-    """A stretch of the file, and the channels that have messages in it."""
+    """The blocks that start in a stretch of the file, and the channels of their messages."""
 
     start: int
     stop: int
@@ -25,11 +24,12 @@ class Span(NamedTuple):
 class Block(NamedTuple):
     """A chunk's records as stored, or one record that is in no chunk."""
 
+    position: int
     data: memoryview
     compression: str = ""
     size: int = 0
     crc: int = 0
-    whole: bool = True
+    is_whole: bool = True
 
 
 class ChunkedBag(Bag):
@@ -64,45 +64,32 @@ class ChunkedBag(Bag):
 
     def messages(self, wanted: Set[str]) -> Iterator[Message]:
         position = 0
-        with self.path.open("rb") as file, ThreadPoolExecutor(_UNPACKERS) as pool:
+        with self.path.open("rb") as file:
+            spans = (
+                self._read_span(file, span)
+                for span in self._spans
+                if any(self._channels[channel].name in wanted for channel in span.channels)
+            )
             try:
-                for position, whole, records in self._unpacked(file, wanted, pool):  # noqa: B007
-                    for channel, arrival_ns, data in self._parse(records.result()):
+                for block in chain.from_iterable(map_ahead(_unpack_all, spans)):
+                    position = block.position
+                    for channel, arrival_ns, data in self._parse(block.data):
                         if (topic := self._channels[channel]).name in wanted:
                             yield Message(topic, arrival_ns, data)
-                    if not whole:
+                    if not block.is_whole:
                         raise EOFError
             except DAMAGE:
                 self._note_damage(position)
 
-    def _unpacked(
-        self, file: BinaryIO, wanted: Set[str], pool: ThreadPoolExecutor
-    ) -> Iterator[tuple[int, bool, Future[memoryview]]]:
-        """The blocks that hold wanted topics, with the next few being unpacked meanwhile."""
-        ahead: deque[tuple[int, bool, Future[memoryview]]] = deque()
-        for position in self._positions(file, wanted):
-            records: Future[memoryview] = Future()
+    def _read_span(self, file: BinaryIO, span: Span) -> list[Block]:
+        blocks = []
+        file.seek(span.start)
+        while (position := file.tell()) < span.stop:
             try:
-                block = self._read_block(file)
-                if block.compression or block.crc:
-                    records = pool.submit(_records, block)
-                else:
-                    records.set_result(block.data)
-            except DAMAGE as error:
-                records.set_exception(error)
-                ahead.append((position, False, records))
-                break
-            ahead.append((position, block.whole, records))
-            while ahead and (len(ahead) > _UNPACKERS or ahead[0][2].done()):
-                yield ahead.popleft()
-        yield from ahead
-
-    def _positions(self, file: BinaryIO, wanted: Set[str]) -> Iterator[int]:
-        for start, stop, channels in self._spans:
-            if any(self._channels[channel].name in wanted for channel in channels):
-                file.seek(start)
-                while file.tell() < stop:
-                    yield file.tell()
+                blocks.append(self._read_block(file))
+            except DAMAGE:
+                return [*blocks, _lost(position)]
+        return blocks
 
     def _rebuild_index(self, file: BinaryIO) -> list[Span]:
         spans: list[Span] = []
@@ -112,13 +99,13 @@ class ChunkedBag(Bag):
             file.seek(position)
             while (position := file.tell()) < stop:
                 block = self._read_block(file)
-                if not spans or position - spans[-1].start > _SPAN_BYTES:
+                if not spans or block.compression or position - spans[-1].start > _SPAN_BYTES:
                     spans.append(Span(position, position, set()))
-                spans[-1] = spans[-1]._replace(stop=file.tell())
-                for channel, _, _ in self._parse(_records(block)):
+                spans[-1], block = spans[-1]._replace(stop=file.tell()), _unpacked(block)
+                for channel, _, _ in self._parse(block.data):
                     self._channels[channel].count += 1
                     spans[-1].channels.add(channel)
-                if not block.whole:
+                if not block.is_whole:
                     raise EOFError
         except DAMAGE:
             self._note_damage(position)
@@ -144,10 +131,21 @@ class ChunkedBag(Bag):
         self.cut_short = f"the chunk at byte {position:,} of {self._size:,} is cut or damaged"
 
 
-def _records(block: Block) -> memoryview:
-    records = unpack(block.compression, block.data, block.size)
-    if block.whole and block.compression and len(records) != block.size:
-        raise ValueError("the chunk has the wrong size")
-    if block.whole and block.crc and zlib.crc32(records) != block.crc:
-        raise ValueError("the chunk fails its checksum")
-    return records
+def _unpack_all(blocks: list[Block]) -> list[Block]:
+    return [_unpacked(block) for block in blocks]
+
+
+def _unpacked(block: Block) -> Block:
+    try:
+        records = unpack(block.compression, block.data, block.size)
+    except DAMAGE:
+        return _lost(block.position)
+    is_wrong = block.is_whole and (
+        (block.compression and len(records) != block.size)
+        or (block.crc and zlib.crc32(records) != block.crc)
+    )
+    return _lost(block.position) if is_wrong else block._replace(data=records)
+
+
+def _lost(position: int) -> Block:
+    return Block(position, memoryview(b""), is_whole=False)

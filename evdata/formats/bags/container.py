@@ -11,8 +11,6 @@ from typing import NamedTuple
 import lz4.frame
 import zstandard
 
-from evdata.core.errors import FormatError
-
 MAX_BLOCK_BYTES = 1 << 29
 """For a chunk or a message, packed or not. Recorders write chunks of about 1 MB."""
 
@@ -86,4 +84,4 @@ def unpack(compression: str, data: memoryview, size: int = MAX_BLOCK_BYTES) -> m
                 return memoryview(bz2.BZ2Decompressor().decompress(data, size))
             except OSError as error:
                 raise ValueError("the block is not bzip2") from error
-    raise FormatError(f"the compression {compression[:20]!r} is unknown")
+    raise ValueError("the compression is unknown")

@@ -1,5 +1,6 @@
 """Event topics. Packets are gathered and decoded together, since drivers send many small ones."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -49,8 +50,8 @@ class _EventReader(TopicReader):
         data, self._held, self._held_bytes = b"".join(self._held), [], 0
         return list(self._decode(data))
 
-    def _decode(self, data: bytes) -> Iterator[Piece]:
-        raise NotImplementedError
+    @abstractmethod
+    def _decode(self, data: bytes) -> Iterator[Piece]: ...
 
 
 class EventArrayReader(_EventReader):
@@ -77,7 +78,10 @@ class EventArrayReader(_EventReader):
     def _stamp_ns(self, message: Message) -> int:
         layout = event_codecs.CDR_EVENT if Fields(message).is_cdr else event_codecs.ROS1_EVENT
         last = np.frombuffer(b"".join(self._rows(message)), layout)[-1:].tolist()
-        return sum(seconds * 10**9 + nanoseconds for _, _, seconds, nanoseconds, _ in last)
+        if not last:
+            return super()._stamp_ns(message)
+        _, _, seconds, nanoseconds, _ = last[0]
+        return seconds * 10**9 + nanoseconds
 
     def _decode(self, data: bytes) -> Iterator[Piece]:
         if len(events := event_codecs.event_array(data, self._layout, self._size)):

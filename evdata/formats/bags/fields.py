@@ -3,6 +3,7 @@
 import struct
 from typing import Any
 
+from evdata.core.errors import FormatError, one_line
 from evdata.formats.bags.container import Message, unpack
 
 _ZSTD, _LITTLE_ENDIAN_CDR = b"\x28\xb5\x2f\xfd", b"\x00\x01"
@@ -11,6 +12,10 @@ _U32 = struct.Struct("<I")
 
 class UnsupportedError(ValueError):
     """A message is sound, but of a form that evdata does not read."""
+
+
+def why_unread(error: Exception) -> str:
+    return one_line(error) if isinstance(error, UnsupportedError | FormatError) else "it is damaged"
 
 
 class Fields:

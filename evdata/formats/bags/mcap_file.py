@@ -26,9 +26,9 @@ class McapBag(ChunkedBag):
         spans, counts = [], {}
         for opcode, body in _split(self._read(file, stop - start)):
             if opcode == _CHUNK_INDEX:
-                position, length = struct.unpack_from("<16xQQ", body)
+                (position,) = struct.unpack_from("<16xQ", body)
                 channels = {channel for channel, _ in _BY_CHANNEL.iter_unpack(_sized(body, 32))}
-                spans.append(Span(position, position + length, channels or set(self._channels)))
+                spans.append(Span(position, position + 1, channels or set(self._channels)))
             elif opcode == _STATISTICS:
                 counts = dict(_BY_CHANNEL.iter_unpack(_sized(body, 42)))
             else:
@@ -47,17 +47,17 @@ class McapBag(ChunkedBag):
             return len(_MAGIC), self._size
 
     def _read_block(self, file: BinaryIO) -> Block:
-        head = file.read(_RECORD.size)
+        position, head = file.tell(), file.read(_RECORD.size)
         opcode, length = _RECORD.unpack(head)
         body = self._read(file, length)
         if opcode != _CHUNK:
-            return Block(memoryview(head + body))
+            return Block(position, memoryview(head + body))
         size, crc = struct.unpack_from("<16xQI", body)
         compression = str(_sized(body, 28), "utf-8")
         start = 32 + len(compression) + 8
         (stored,) = struct.unpack_from("<Q", body, start - 8)
         data = body[start : start + stored]
-        return Block(data, compression, size, crc, whole=len(data) == stored)
+        return Block(position, data, compression, size, crc, is_whole=len(data) == stored)
 
     def _parse(self, records: memoryview) -> Iterator[tuple[int, int, memoryview]]:
         for opcode, body in _split(records):

@@ -8,6 +8,10 @@ _SENSOR = re.compile(
     r"(color|colour|rgb|depth|ir|infra|infrared|fisheye|accel|gyro|motion|imu|pose)_?[0-9]?"
     r"|aligned_depth_to_\w+|depth_registered"
 )
+_COMMON_WORDS = frozenset(
+    {"events", "event", "cd", "buffer", "trigger", "triggers", "camera", "info", "data"}
+    | {"image", "images", "frames", "raw", "rect", "rectified", "color", "mono", "rgb"}
+)
 _REALSENSE = re.compile(r"/device_([0-9]+)/sensor_[0-9]+/(\w+?)(?:_0)?/")
 _MAX_PREFIX = 60
 
@@ -20,10 +24,16 @@ def path_of(topic: str) -> tuple[str, ...]:
     return parts[:-1] if len(parts) > 1 and parts[-1] in _TRANSPORTS else parts
 
 
-def lens_of(topic: str) -> str:
-    """A DAVIS's events and frames lie in one namespace. Rectified images have other pixels."""
+def view_of(topic: str) -> tuple[str, ...]:
+    """What the topics of one camera share: the namespace, and the `left` of `image_raw_left`."""
     *namespace, leaf = path_of(topic)
-    return _word([*namespace, "rectified"] if is_rectified(topic) else namespace or [leaf])
+    return *namespace, *(word for word in leaf.lower().split("_") if word not in _COMMON_WORDS)
+
+
+def lens_of(topic: str) -> str:
+    """A DAVIS's events and frames have one view. Rectified images have other pixels."""
+    view = view_of(topic) or path_of(topic)
+    return _word([*view, "rectified"] if is_rectified(topic) else view)
 
 
 def device_of(topic: str) -> str:

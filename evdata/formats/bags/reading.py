@@ -1,19 +1,20 @@
 """Opens a bag as a source: chooses its topics, and gives them names, clocks and a rig."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from evdata.core import progress
 from evdata.core.errors import FormatError, not_found
+from evdata.core.events import MAX_SENSOR_SIDE
 from evdata.core.lazy import load
 from evdata.core.samples import CAMERA_KINDS, Kind
 from evdata.formats.bags import events, motion, naming
 from evdata.formats.bags.calibration import as_rig, read_cameras
 from evdata.formats.bags.container import DAMAGE, Bag, Message
 from evdata.formats.bags.db3 import Db3Bag
-from evdata.formats.bags.fields import UnsupportedError
+from evdata.formats.bags.fields import why_unread
 from evdata.formats.bags.folder import FolderBag
 from evdata.formats.bags.mcap_file import McapBag
 from evdata.formats.bags.realsense import RealSenseBag, is_realsense
@@ -67,8 +68,7 @@ def _open(format_name: str, bag: Bag, hints: Hints) -> Source:
         try:
             readers[topic] = _reader(head, hints)
         except DAMAGE as error:
-            reason = error if isinstance(error, UnsupportedError) else "its messages are damaged"
-            source.notes.append(f"{topic} is not read: {reason}")
+            source.notes.append(f"{topic} is not read: {why_unread(error)}")
     if not readers:
         held = [f"{t.name} ({t.type})" for t in bag.topics.values() if t.count][:8]
         reason = (
@@ -137,18 +137,16 @@ def _set_clocks(readers: dict[str, TopicReader], source: Source) -> None:
         reader.first_stamp_us > _YEAR_2001_US for reader in readers.values()
     )
     devices: dict[str, tuple[DeviceClock, int]] = {}
-    by_arrival = defaultdict(list)
     for topic, reader in readers.items():
         offset_us = 0 if is_replay or abs(reader.lag_us) < _MAX_LAG_US else reader.lag_us
-        word = naming.device_of(topic)
+        word = naming.lens_of(topic) if reader.timing == "sensor" else naming.device_of(topic)
         if reader.timing != "stamps" or offset_us:
-            word += "-arrival" if reader.timing == "arrival" else "-sensor"
+            word += f"-{reader.timing}"
         reader.clock, shared_us = devices.setdefault(word, (DeviceClock(), offset_us))
         for info in reader.streams.values():
             info.clock = word
             info.host_offset_us = offset_us if reader.timing == "sensor" else shared_us
-        by_arrival[reader.timing].append(topic)
-    if topics := by_arrival["arrival"]:
+    if topics := [topic for topic, reader in readers.items() if reader.timing == "arrival"]:
         source.notes.append(
             f"timed by arrival at the recorder, for want of header stamps: {', '.join(topics)}"
         )
@@ -163,7 +161,8 @@ def _set_rig(bag: Bag, names: Names, source: Source) -> set[str]:
         placed, used = read_cameras(bag, topics, source.notes)
     for name, (camera, _, _) in list(placed.items()):
         info = source.streams[name]
-        info.size = info.size or (camera.size if 0 < min(camera.size) else None)
+        if not info.size and all(0 < side <= MAX_SENSOR_SIDE for side in camera.size):
+            info.size = camera.size
         if camera.size != info.size:
             source.notes.append(f"the camera info of {topics[name]} is for another image size")
             del placed[name]

@@ -11,12 +11,14 @@ from contextlib import suppress
 import numpy as np
 
 from evdata.core.camera import Camera, Floats
-from evdata.formats.bags.calibration import CAMERA_INFO, CameraInfo, Placed, lens, rigid
+from evdata.formats.bags.calibration import CAMERA_INFO, CameraInfo, Placed, lens, read_transform
 from evdata.formats.bags.container import DAMAGE, Bag, Message
-from evdata.formats.bags.fields import Fields, UnsupportedError
+from evdata.formats.bags.fields import Fields, why_unread
+from evdata.formats.calibration.entries import rigid
 
 _DATA = re.compile(r"((/device_[0-9]+/sensor_[0-9]+)/\w+)/(image|imu)/data(/\w+)?")
 _STRING = "std_msgs/String"
+_LENS_TOPICS = ("/info/camera_info", "/camera_info")
 
 
 def is_realsense(bag: Bag) -> bool:
@@ -74,8 +76,7 @@ class RealSenseBag(Bag):
                     tree = root.partition("/sensor_")[0] + topic.removeprefix(root)
                     placed[name] = Placed(placed[name].camera, tree, _pose(heads[topic][0]))
             except DAMAGE as error:
-                reason = error if isinstance(error, UnsupportedError) else "it is damaged"
-                notes.append(f"the calibration of {root} is not used: {reason}")
+                notes.append(f"the calibration of {root} is not used: {why_unread(error)}")
         return placed
 
     def _without_metadata(self, message: Message | None) -> Message | None:
@@ -83,9 +84,6 @@ class RealSenseBag(Bag):
             self.cut_short = f"a message on {message.topic.name} has lost its time"
             return None
         return message
-
-
-_LENS_TOPICS = ("/info/camera_info", "/camera_info")
 
 
 def _pairs(message: Message) -> dict[str, str]:
@@ -121,22 +119,22 @@ def _camera(message: Message) -> Camera:
         return CameraInfo.parse(message).camera()
     pairs = _pairs(message)
     fx, fy, cx, cy = (float(pairs[key]) for key in ("fx", "fy", "ppx", "ppy"))
-    size, matrix = (int(pairs["width"]), int(pairs["height"])), np.array([[fx, 0, cx], [0, fy, cy]])
+    size = int(pairs["width"]), int(pairs["height"])
+    matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
     return lens(size, matrix, pairs["model"], _numbers(pairs["coeffs"]))
 
 
 def _pose(message: Message) -> Floats:
     """`stream_from_reference`, the opposite of what a ROS transform means."""
     if message.topic.type != _STRING:
-        fields = Fields(message)
-        return rigid(fields.numbers("d", 3), fields.numbers("d", 4))
+        return read_transform(Fields(message))
     pairs = _pairs(message)
-    pose = rigid(_numbers(pairs["translation"]), (0, 0, 0, 1))
-    pose[:3, :3] = np.reshape(_numbers(pairs["rotation"]), (3, 3), order="F")
-    if not np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-3):
-        raise ValueError("the matrix is not a rotation")
-    return pose
+    rotation = np.reshape(_numbers(pairs["rotation"]), (3, 3), order="F")
+    return rigid(rotation, np.reshape(_numbers(pairs["translation"]), 3), "the transform")
 
 
 def _numbers(text: str) -> list[float]:
-    return [float(number) for number in text.split(",")]
+    numbers = [float(number) for number in text.split(",")]
+    if not np.abs(numbers).max() < 1e9:
+        raise ValueError("the numbers are out of range")
+    return numbers

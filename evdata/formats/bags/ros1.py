@@ -45,13 +45,14 @@ class Ros1Bag(ChunkedBag):
         if fields[b"op"] != _CHUNK:
             length += file.tell() - start
             file.seek(start)
-            return Block(self._read(file, length))
+            return Block(start, self._read(file, length))
         compression = "" if fields[b"compression"] == b"none" else fields[b"compression"].decode()
         if compression and not length:
             # A chunk's lengths are filled in when it is closed.
-            return Block(self._read(file, self._size), compression, MAX_BLOCK_BYTES, whole=False)
-        data = self._read(file, length)
-        return Block(data, compression, *_U32.unpack(fields[b"size"]), whole=len(data) == length)
+            rest = self._read(file, self._size)
+            return Block(start, rest, compression, MAX_BLOCK_BYTES, is_whole=False)
+        data, (size,) = self._read(file, length), _U32.unpack(fields[b"size"])
+        return Block(start, data, compression, size, is_whole=len(data) == length)
 
     def _parse(self, records: memoryview) -> Iterator[tuple[int, int, memoryview]]:
         for fields, data in _split(records):
