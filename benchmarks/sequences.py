@@ -72,7 +72,7 @@ def with_eventcv(path: Path, size: tuple[int, int]) -> Callable[[], tuple[np.nda
     """Its events are turned into arrays after the clock has stopped."""
     import eventcv
 
-    stream = eventcv.load(str(path), sensor_size=size)
+    stream = eventcv.load(str(path), sensor_size=size, time_unit="us")
     return lambda: tuple(stream.numpy().T[[2, 0, 1, 3]])
 
 

@@ -1,6 +1,7 @@
 """HDF5 with events in any group: DSEC's events.h5, and the many files like it."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from evdata.formats.hints import Hints
 from evdata.formats.sequences.frame_times import stated_unit
 from evdata.formats.sequences.hdf5_file import opened
 from evdata.formats.sequences.hdf5_layouts import EventTable, event_tables, walk
-from evdata.formats.sequences.hdf5_streams import Reader
+from evdata.formats.sequences.hdf5_streams import Block, Reader
 from evdata.formats.sequences.streams import skip
 from evdata.formats.source import Source, StreamInfo
 
@@ -47,6 +48,8 @@ def open_hdf5(path: Path, hints: Hints) -> Source:
 def add_table(source: Source, path: Path, name: str, table: EventTable, hints: Hints) -> None:
     """DSEC counts microseconds from `t_offset`, which puts them on its images' clock."""
     offset, named = _stated(table, "t_offset"), find_columns(table.names)
+    if offset is not None and not named:
+        raise FormatError(f"{path} has a t_offset but no column named t; name its columns")
     unit = named[1] if named else None
     attributes = table.datasets[0].attrs
     unit = unit or stated_unit(str(attributes.get("unit", attributes.get("units", ""))))
@@ -55,8 +58,19 @@ def add_table(source: Source, path: Path, name: str, table: EventTable, hints: H
     if offset is not None and not (unit == "us" and abs(offset) < 2**62):
         raise FormatError(f"{path} has a t_offset of {offset}; it and t must be in microseconds")
     info = StreamInfo("events", hints.size or _size(table))
-    reader = Reader(source, path)
-    reader.add_events(name, info, table.datasets, table.names, unit, round(offset or 0))
+    split = partial(_columns, table.names, round(offset or 0))
+    Reader(source, path).add_events(name, info, table.datasets, table.names, unit, split)
+
+
+def _columns(names: list[str], offset: int, block: Block) -> Block:
+    if len(block) == 1:
+        block = [block[0][name] for name in names] if names else list(block[0].T.copy())
+    if offset:
+        t = block[0]
+        block[0] = np.add(
+            t, offset, dtype=float if t.dtype.kind == "f" else np.int64, casting="unsafe"
+        )
+    return block
 
 
 def _camera_name(table: EventTable) -> str:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from evdata.core import progress
 from evdata.core.errors import FormatError
-from evdata.core.events import Events
 from evdata.core.samples import Frame, Kind, Rows, Times
 from evdata.core.threads import map_ahead
 from evdata.formats.columns import DECIMALS_TO_US, ArrayNumbers, events_from_columns
@@ -42,26 +41,11 @@ class Reader:
         datasets: Sequence[h5py.Dataset],
         columns: Sequence[str],
         unit: str | None,
-        offset_us: int = 0,
+        split: Callable[[Block], Block] = list,
     ) -> None:
-        """From four datasets, or from one with four fields or columns."""
-
-        def split(block: Block) -> Block:
-            if len(block) > 1:
-                return block
-            (table,) = block
-            return (
-                [table[field] for field in columns] if table.dtype.names else list(table.T.copy())
-            )
-
-        def events() -> Iterator[Events]:
-            for block in events_from_columns(self._path, blocks, columns, unit):
-                if offset_us:
-                    block.t += offset_us
-                yield block
-
+        """`split` makes the named columns of the datasets' rows, on the threads that read them."""
         blocks = self._blocks(name, _names(datasets), _BLOCK_EVENTS, split)
-        add_stream(self._source, name, info, events())
+        add_stream(self._source, name, info, events_from_columns(self._path, blocks, columns, unit))
 
     def add_frames(
         self, name: str, info: StreamInfo, images: h5py.Dataset, times: Times, convert: Convert

@@ -9,14 +9,19 @@ from tempfile import TemporaryDirectory
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
+from evdata.core.camera import Floats
 from evdata.core.errors import FormatError, one_line
+from evdata.core.events import Events
+from evdata.core.jit import kernel
 from evdata.core.rig import Rig
+from evdata.core.samples import Times
 from evdata.formats.calibration.reading import read_calibration
 from evdata.formats.hints import Hints
 from evdata.formats.sequences.depth import LIDAR_SCALE, to_units
 from evdata.formats.sequences.hdf5_file import opened
-from evdata.formats.sequences.hdf5_streams import Reader
+from evdata.formats.sequences.hdf5_streams import Block, Reader
 from evdata.formats.sequences.streams import pose_values, rig_by_lens, sided, skip
 from evdata.formats.source import Source, StreamInfo
 from evdata.formats.yaml_file import MAX_BYTES, read_yaml
@@ -58,7 +63,9 @@ def _add_davis(reader: Reader, side: str, group: h5py.Group, hints: Hints) -> No
         if group["events"].shape[1:] != (4,):
             raise ValueError("its events are not rows of x, y, t and p")
         info = StreamInfo("events", hints.size or _SIZE, side)
-        reader.add_events(sided(side, "events"), info, [group["events"]], list("xytp"), "s")
+        reader.add_events(
+            sided(side, "events"), info, [group["events"]], list("txyp"), "us", _columns
+        )
     if "image_raw" in group:
         add_frames("rgb", "image_raw", StreamInfo("frames", lens=side))
     # Raw depth is in the events' own pixels. The rectified maps are the same points again.
@@ -72,6 +79,29 @@ def _add_davis(reader: Reader, side: str, group: h5py.Group, hints: Hints) -> No
         if key in group:
             datasets = [group[f"{key}_ts"], group[key]]
             reader.add_rows(sided(side, name), "poses", datasets, "s", pose_values)
+
+
+def _columns(block: Block) -> Block:
+    rows = np.ascontiguousarray(block[0], float)
+    events = Events.allocate(len(rows), _SIZE)
+    if not _unpack(rows, *events.columns):
+        raise ValueError("an event is not a whole pixel, a time and a polarity of -1 or 1")
+    return list(events.columns)
+
+
+@kernel
+def _unpack(
+    rows: Floats, t: Times, x: NDArray[np.uint16], y: NDArray[np.uint16], p: NDArray[np.uint8]
+) -> bool:
+    """In one pass, where numpy takes a dozen. Return whether every row was an event."""
+    for i in range(len(rows)):
+        column, row, seconds, sign = rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3]
+        if not (0 <= column < 2**16 and 0 <= row < 2**16 and abs(seconds) < 1e12):
+            return False
+        t[i], x[i], y[i], p[i] = np.rint(seconds * 1e6), column, row, sign > 0
+        if (x[i] != column) | (y[i] != row) | (sign * sign != abs(sign)):
+            return False
+    return True
 
 
 def _add_visensor(reader: Reader, group: h5py.Group) -> None:
