@@ -9,43 +9,75 @@ from numpy.typing import ArrayLike
 
 from evdata.core.boxes import BOX, make_boxes
 from evdata.core.errors import FormatError, not_found
-from evdata.core.labels import Labels, merge_spans, spans_around
-from evdata.core.model import check_name
+from evdata.core.labels import Labels, Spans, merge_spans, spans_around
+from evdata.core.model import check_name, digest
 from evdata.core.samples import Rows, Times
 from evdata.store.change import Change
 from evdata.store.parts import PartReader
-from evdata.store.records import LabelLayer
+from evdata.store.records import LabelLayer, ReviewLog
+from evdata.store.reviews import restricted, reviewed_spans
 
 if TYPE_CHECKING:
     from evdata.store.recording import Recording
 
+REVIEWED = "reviewed"
 UNNAMED_CLASS = "object"
 _MAX_UNNAMED_CLASSES = 10_000
 
 
 class LabelSets(Mapping[str, Labels]):
-    """Label sets by name, with people's edits laid over what was computed."""
+    """Label sets by name, with people's edits laid over what was computed.
+
+    Once part of the event camera's labels is reviewed, `"reviewed"` gives just that part. It is a
+    view of another set, so iterating leaves it out.
+    """
 
     def __init__(self, recording: "Recording") -> None:
         self._recording = recording
         self._layers: dict[str, Labels] = {}
 
     def __getitem__(self, name: str) -> Labels:
-        record = self._recording.record
-        layers = [self._read(kind[name]) for kind in (record.labels, record.edits) if name in kind]
-        if not layers:
-            raise not_found("label set", name, self, self._recording.name)
-        labels = layers[0].overlaid(layers[1]) if len(layers) == 2 else layers[0]
+        labels = self.own(name)
         return _retimed(labels, self._recording.clock(labels.stream).to_recording)
 
     def __contains__(self, name: object) -> bool:
-        return name in list(self)
+        return name in list(self) or (name == REVIEWED and self._reviewed_set() is not None)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._recording.record.labels | self._recording.record.edits)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+    def own(self, name: str) -> Labels:
+        """A set in its stream's own time."""
+        if name == REVIEWED and (source := self._reviewed_set()):
+            return restricted(self.own(source), self.reviewed_spans(source))
+        record = self._recording.record
+        layers = [self._read(kind[name]) for kind in (record.labels, record.edits) if name in kind]
+        if not layers:
+            raise not_found("label set", name, self, self._recording.name)
+        return layers[0].overlaid(layers[1]) if len(layers) == 2 else layers[0]
+
+    def own_edits(self, name: str) -> Labels | None:
+        """Only what people wrote, in the stream's own time."""
+        layer = self._recording.record.edits.get(name)
+        return layer and self._read(layer)
+
+    def review_log(self, name: str) -> ReviewLog:
+        return self._recording.record.reviews.get(name) or ReviewLog()
+
+    def reviewed_spans(self, name: str) -> Spans:
+        """The stretches of a set that people vouch for, in the stream's own time."""
+        return reviewed_spans(self.review_log(name), self.own_edits(name))
+
+    def fingerprint(self, name: str) -> str:
+        """A digest of what a set holds."""
+        if name == REVIEWED and (source := self._reviewed_set()):
+            return digest([self.fingerprint(source), self.reviewed_spans(source).tolist()])
+        record = self._recording.record
+        layers = record.labels.get(name), record.edits.get(name)
+        return digest([layer and layer.content for layer in layers])
 
     def stale(self, name: str, _visited: tuple[str, ...] = ()) -> list[str]:
         """What has changed, directly or further back, since a set was computed."""
@@ -64,6 +96,8 @@ class LabelSets(Mapping[str, Labels]):
     def store_own(self, name: str, own: Labels) -> LabelLayer:
         """Write labels that are in their stream's own time as a part."""
         recording = self._recording
+        if name == REVIEWED:
+            raise FormatError(f"{name!r} stands for what people have reviewed; choose another name")
         for layers in (recording.record.labels, recording.record.edits):
             if name in layers and layers[name].stream != own.stream:
                 raise FormatError(f"the label set {name!r} is on {layers[name].stream}; rename one")
@@ -105,6 +139,12 @@ class LabelSets(Mapping[str, Labels]):
             earlier = self._read(recording.record.edits[name])
             edits = _retimed(earlier, recording.clock(stream).to_recording).overlaid(edits)
         return Change({recording.name: {f"edits/{name}": self.store(name, edits)}})
+
+    def _reviewed_set(self) -> str | None:
+        """The first event camera's own set, or else another on events, that has reviewed spans."""
+        edits, cameras = self._recording.record.edits, self._recording.names("events")
+        names = (n for n in (*cameras, *edits) if n in edits and edits[n].stream in cameras)
+        return next((name for name in names if len(self.reviewed_spans(name))), None)
 
     def _own_times(self, stream: str, t: Times) -> Times:
         clock = self._recording.clock(stream)

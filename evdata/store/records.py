@@ -13,6 +13,7 @@ from evdata.core.samples import Kind
 FORMAT_VERSION = 1
 
 SplitName = Literal["train", "val", "test"]
+ReviewState = Literal["accepted", "agrees", "disputed", "overruled"]
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 RelativePath = Annotated[str, StringConstraints(pattern=r"^[^./\\][^/\\]*(/[^./\\][^/\\]*)*$")]
 
@@ -84,6 +85,39 @@ class LabelLayer(Model):
         return digest([self.stream, self.classes, self.part.digest])
 
 
+class Tally(Model):
+    """How the boxes that a reviewer was shown compare with those that they handed in."""
+
+    labels: str
+    """The content of the computed labels that were sampled."""
+    shown: int
+    true: int
+    hits: int
+
+
+class Review(Model):
+    """One person's answer for one clip. Times are the stream's own."""
+
+    clip: str
+    span: tuple[int, int]
+    round: int
+    """How many reopenings came before the clip was sent."""
+    author: str
+    time: str
+    state: ReviewState
+    """The boxes of the accepted answer are in the edits. The others' stay in Label Studio."""
+    boxes: Digest
+    edits: Digest | None = None
+    """The clip's edits as an accepted answer left them, which shows whether others followed."""
+    sample: Tally | None = None
+
+
+class ReviewLog(Model):
+    reviews: tuple[Review, ...] = ()
+    reopened: tuple[tuple[tuple[int, int], ...], ...] = ()
+    """The spans of each reopening, oldest first."""
+
+
 class Block(Model):
     """A stretch of a recording in one split. `None` is the recording's start or end."""
 
@@ -123,8 +157,16 @@ class RecordingRecord(Model):
     labels: dict[str, LabelLayer] = {}
     edits: dict[str, LabelLayer] = {}
     """What people wrote, laid over the label set of the same name."""
+    reviews: dict[str, ReviewLog] = {}
+    """Who reviewed which stretches of each label set."""
     provenance: dict[str, Provenance] = {}
     """By the key of the entry that was made."""
+
+    @property
+    def parts(self) -> list[Part]:
+        layers = *self.labels.values(), *self.edits.values()
+        streams = (part for stream in self.streams.values() for part in stream.parts)
+        return [*streams, *(layer.part for layer in layers)]
 
     def entry(self, key: str) -> Any:
         section, _, name = key.partition("/")

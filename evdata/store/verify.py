@@ -15,9 +15,7 @@ _READ_BYTES = 1 << 24
 def verify(dataset: Dataset, options: Verify) -> Outcome:
     files: dict[str, str] = {}
     for recording in dataset.values():
-        record = recording.record
-        parts = [part for stream in record.streams.values() for part in stream.parts]
-        parts += [layer.part for layer in (*record.labels.values(), *record.edits.values())]
+        parts = recording.record.parts
         files |= {f"{p.path}/{name}": sha256 for p in parts for name, sha256 in p.files.items()}
     for name in dataset.root.rigs:
         dataset.rig(name)
