@@ -14,7 +14,7 @@ from evdata.core.labels import Labels, Spans
 from evdata.core.model import Model, Size, digest
 from evdata.core.samples import Rows, Times
 from evdata.review.stages import MAX_CLIP_FRAMES
-from evdata.store.label_sets import REVIEWED
+from evdata.store.label_sets import REVIEWED, UNNAMED_CLASS
 from evdata.store.recording import Recording
 from evdata.store.reviews import as_spans
 
@@ -63,7 +63,7 @@ class Clip(Model):
                 "times": labels.times.tolist(),
                 "round": len(recording.labels.review_log(name).reopened),
                 "edits": edits_digest(recording.labels.own_edits(name), span),
-                "classes": labels.classes,
+                "classes": labels.classes or [UNNAMED_CLASS],
                 "rows": boxes[list(_COLUMNS)].tolist(),
                 **rest,
             }

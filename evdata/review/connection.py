@@ -45,16 +45,19 @@ def connect(dataset: Dataset | None, url: str | None, token: SecretStr | None) -
     choice = _Choice.load(_choice_path(dataset)) if dataset is not None else None
     address = _address(url) if url else choice and choice.url
     own = server.running()
-    if address is None or (own and address == own.url and not token):
+    if address is None or (own and address in (own.url, own.link)):
         if own is None:
             raise NotReadyError("Label Studio is not running; start it with `evdata review serve`")
-        with closing(Studio(own.url, server.account().token, own.link)) as studio:
+        # Nothing is remembered by address, since another program may have that port tomorrow.
+        key = _checked(token.get_secret_value()) if token else server.account().token
+        with closing(Studio(own.url, key, own.link)) as studio:
             if dataset is not None:
                 use_own_server(dataset)
             yield studio
         return
     path = home("tokens") / f"{digest(address)}.json"
-    login = _Login(url=address, token=_token(address, token, bool(url), _Login.load(path)))
+    key = token.get_secret_value() if token else _known_token(address, _Login.load(path))
+    login = _Login(url=address, token=_checked(key))
     with closing(Studio(address, login.token)) as studio:
         login.save(path)
         if dataset is not None:
@@ -70,17 +73,25 @@ def _choice_path(dataset: Dataset) -> Path:
     return home("datasets") / f"{dataset_id(dataset)}.json"
 
 
-def _token(address: str, given: SecretStr | None, is_named: bool, stored: _Login | None) -> str:
-    # The environment's token belongs to the environment's server. Without one, it is for a server
-    # that is named now, unless that has a token already.
-    exported_url = os.environ.get("LABEL_STUDIO_URL")
-    is_its_server = _address(exported_url) == address if exported_url else is_named and not stored
-    exported = os.environ.get("LABEL_STUDIO_API_KEY") if is_its_server else None
-    token = (given.get_secret_value() if given else exported or (stored and stored.token)) or ""
-    if not token:
-        raise NotReadyError(
-            f"no token for {address}; copy one from its Account & Settings page, and give --token"
-        )
+def _known_token(address: str, stored: _Login | None) -> str:
+    """The environment's token goes only to its own server: the one named beside it, or else the
+    first that it is used for."""
+    exported = os.environ.get("LABEL_STUDIO_API_KEY", "").strip()
+    if exported_url := os.environ.get("LABEL_STUDIO_URL"):
+        belongs_here = _address(exported_url) == address
+    else:
+        logins = [*map(_Login.load, home("tokens").glob("*.json")), server.account()]
+        belongs_here = not stored and all(each and each.token != exported for each in logins)
+    if exported and belongs_here:
+        return exported
+    if stored:
+        return stored.token
+    raise NotReadyError(
+        f"no token for {address}; copy one from its Account & Settings page, and give --token"
+    )
+
+
+def _checked(token: str) -> str:
     if not re.fullmatch(r"[\w.=-]+", token.strip(), re.ASCII):
         raise FormatError("the token holds characters that no token has; copy it again")
     return token.strip()

@@ -11,7 +11,7 @@ from evdata.core.camera import Floats
 from evdata.core.errors import FormatError
 from evdata.core.labels import Labels
 from evdata.core.samples import Rows
-from evdata.formats.labels.regions import TRACK, UNNAMED, region_boxes
+from evdata.formats.labels.regions import TRACK, region_boxes
 from evdata.review import page
 from evdata.review.clips import Clip
 from evdata.store.reviews import as_spans
@@ -46,7 +46,8 @@ def regions(shown: Clip) -> Regions:
 def answered(shown: Clip, result: Any, source: str) -> Labels:
     """What a reviewer handed in. Tracks that they drew are numbered -2, -3 and so on."""
     found = region_boxes(result, shown.size, len(shown.times), source)
-    names = [_class_name(name, shown, source) for name in found.classes]
+    chosen = {name for each in result for name in each.get("value", {}).get("labels") or ()}
+    names = [name if name in chosen else _only_class(shown, source) for name in found.classes]
     classes = list(dict.fromkeys([*shown.classes, *names]))
     boxes, stored = found.boxes, shown.boxes
     boxes["class_id"] = np.array([classes.index(name) for name in names], int)[boxes["class_id"]]
@@ -73,10 +74,8 @@ def answered(shown: Clip, result: Any, source: str) -> Labels:
     return replace(labels, spans=as_spans([shown.span]))
 
 
-def _class_name(name: str, shown: Clip, source: str) -> str:
+def _only_class(shown: Clip, source: str) -> str:
     """Label Studio lets people draw without choosing a class."""
-    if name != UNNAMED or name in shown.classes:
-        return name
     if len(shown.classes) == 1:
         return shown.classes[0]
     raise FormatError(f"{source} has a box with no class; give it one and press Update")

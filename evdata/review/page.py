@@ -16,6 +16,7 @@ INSTRUCTIONS = """\
 <ul>
 <li>Drag a box to move or resize it. That adds a keyframe, and the frames between keyframes follow.
 <li>To add an object, choose its class and draw it. End its track with Toggle Interpolation.
+<li>A step is 10 frames, until you set Video hop size to 1 in the settings at the bottom left.
 <li>Select a wrong track and press Backspace to delete it.
 <li>Submit vouches for the whole clip, also where it has no boxes. Skip leaves it unreviewed.
 </ul>"""

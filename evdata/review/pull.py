@@ -21,6 +21,18 @@ def pull(dataset: Dataset, options: ReviewPull) -> Outcome:
     authors = sorted({review.author for each in judged for review in each.log.reviews})
     if options.prefer is not None and options.prefer not in authors:
         raise not_found("author", options.prefer, authors)
+    change = committing(judged)
+    counts = sum((each.counts for each in judged), Counter[str]())
+    facts = {key: counts[key] for key in ("answers", "accepted", "empty", "settled", "outdated")}
+    summary = "pulled {answers} new answers: {accepted} clips committed, {empty} of them empty"
+    lines = [summary.format(**facts) if counts["answers"] or change else "no new answers"]
+    if counts["settled"]:
+        lines.append(f"settled {counts['settled']} disagreements for {options.prefer}")
+    more_lines, more_facts = findings(judged)
+    return Outcome("\n".join(lines + more_lines), facts | more_facts, change, unchanged=not change)
+
+
+def committing(judged: list[Verdicts]) -> Change | None:
     entries: dict[str, dict[str, Any]] = {}
     for each in judged:
         labels, name = each.recording.labels, each.name
@@ -31,12 +43,4 @@ def pull(dataset: Dataset, options: ReviewPull) -> Outcome:
                 changed[f"edits/{name}"] = labels.store_own(name, edits)
                 # Whichever stage wrote the edits before is no longer their only source.
                 changed[f"provenance/edits/{name}"] = None
-    counts = sum((each.counts for each in judged), Counter[str]())
-    facts = {key: counts[key] for key in ("answers", "accepted", "empty", "settled", "outdated")}
-    summary = "pulled {answers} new answers: {accepted} clips committed, {empty} of them empty"
-    lines = [summary.format(**facts) if counts["answers"] or entries else "no new answers"]
-    if counts["settled"]:
-        lines.append(f"settled {counts['settled']} disagreements for {options.prefer}")
-    more_lines, more_facts = findings(judged)
-    change = Change(entries) if entries else None
-    return Outcome("\n".join(lines + more_lines), facts | more_facts, change, unchanged=not entries)
+    return Change(entries) if entries else None

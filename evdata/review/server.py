@@ -21,6 +21,7 @@ from evdata.review.home import Private, home, lock
 VERSION = "1.23.2"
 OWNER = "owner@localhost"
 LOOPBACK = "127.0.0.1"
+_USUAL_PORT = 8080
 _START_LIMIT_S = 900
 _STOP_LIMIT_S = 30
 # Label Studio reads bare names such as HOST, PORT and DEBUG, so it inherits nothing else.
@@ -91,8 +92,8 @@ def start(host: str, port: int | None) -> tuple[Server, bool]:
         server = _last()
         is_new = server is None or server.process() is None
         if server is None or is_new:
-            python = _install()
-            server = _launch(python, host, _free_port(host, port, server.port if server else 8080))
+            port = _free_port(host, port, server.port if server else _USUAL_PORT)
+            server = _launch(_install(), host, port)
         elif (host, port or server.port) != (server.host, server.port):
             raise ConflictError(
                 f"Label Studio is already serving on {server.host}:{server.port}; "
@@ -150,7 +151,10 @@ def _free_port(host: str, asked: int | None, usual: int) -> int:
     for port in [asked] if asked else [usual, 0]:
         try:
             with socket.create_server((host, port)) as probe:
-                return probe.getsockname()[1]
+                port = probe.getsockname()[1]
+            # Label Studio moves on to another port when loopback's is taken, whatever its host.
+            socket.create_server((LOOPBACK, port)).close()
+            return port
         except OSError as error:
             reason = os.strerror(error.errno or 0)
     raise ConflictError(

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from evdata.core.errors import FormatError
 from evdata.core.model import Size
 from evdata.core.samples import Image, Times
 from evdata.formats.video import write_video
@@ -25,6 +26,8 @@ _COMPANION_MOST_WIDTH = 1280
 def companion_of(recording: Recording, stream: str) -> str:
     """Frames beside events and events beside frames, or else the stream itself."""
     kind = recording.record.streams[stream].kind
+    if kind not in ("events", "frames"):
+        raise FormatError(f"only labels on events or frames can be reviewed, not those on {stream}")
     other = next(iter(recording.names("frames" if kind == "events" else "events")), stream)
     recording.clocks_between(stream, other)
     return other

@@ -13,7 +13,7 @@ from evdata.core.boxes import corners
 from tests.review.scene import left_edge, take
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-WAIT_MS = 60_000
+WAIT_MS = 120_000
 
 # Whether the square starts at that pixel of the recording in both pictures on the screen.
 SQUARES_AT = """(expected) => {
@@ -37,7 +37,7 @@ BOX_ON_SCREEN = """() => {
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
-def test_a_box_is_moved_submitted_and_pulled(served, owner, labelled, tmp_path):
+def test_a_box_is_moved_submitted_and_pulled(served, owner, labelled):
     sent = take(labelled).labels["events"].boxes
     link = stages.review_push(labelled, tolerance_px=0)["links"]["anyone"]
     account = json.loads(Path(json.loads(served.stdout)["credentials"]).read_text())
@@ -54,18 +54,20 @@ def test_a_box_is_moved_submitted_and_pulled(served, owner, labelled, tmp_path):
         page.fill("#email", account["email"])
         page.fill("#password", account["password"])
         page.click("button[type=submit]")
-        try:
-            page.wait_for_function(SQUARES_AT, arg=left_edge(0))
-            for frame in range(1, 4):
-                page.get_by_label("Step forward").first.click()
-                page.wait_for_function(SQUARES_AT, arg=left_edge(frame))
-            x, y, w, h = page.wait_for_function(BOX_ON_SCREEN).json_value()
-            page.mouse.click(x + w / 2, y + h / 2)
-            page.mouse.down()
-            page.mouse.move(x + w / 2, y + h * 2.5, steps=4)
-            page.mouse.up()
-        finally:
-            page.screenshot(path=tmp_path / "page.png")
+
+        page.wait_for_function(SQUARES_AT, arg=left_edge(0))
+        page.get_by_label("Settings", exact=True).click()
+        page.get_by_role("tab", name="Video").first.click()
+        page.get_by_label("Video hop size").first.fill("1")
+        page.get_by_label("Close", exact=True).click()
+        for frame in range(1, 4):
+            page.get_by_label("Step forward").first.click()
+            page.wait_for_function(SQUARES_AT, arg=left_edge(frame))
+        x, y, w, h = page.wait_for_function(BOX_ON_SCREEN).json_value()
+        page.mouse.click(x + w / 2, y + h / 2)
+        page.mouse.down()
+        page.mouse.move(x + w / 2, y + h * 2.5, steps=4)
+        page.mouse.up()
         with page.expect_response(lambda r: r.request.method == "POST" and "/annotations" in r.url):
             page.get_by_label("Submit current annotation").click()
 

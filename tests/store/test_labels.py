@@ -5,6 +5,7 @@ import evdata
 from evdata import EvdataError, make_boxes, stages
 from evdata.core.clock import Clock
 from evdata.store.change import Change
+from evdata.store.reviews import as_spans, intersect, subtract
 
 
 def take(dataset):
@@ -63,6 +64,31 @@ def test_impossible_boxes_are_refused(pair, fields, message):
     with pytest.raises(EvdataError, match=message):
         take(pair).write_labels("rgb", {"t": 0, "x": 1, "y": 1, "w": 5, "h": 5} | fields, ["drone"])
     assert evdata.open(pair).version == 1
+
+
+def test_reviewed_labels_hold_takes_declared_empty_but_not_boxes_from_python(pair):
+    times = 5_000_000 + 40_000 * np.arange(5)
+    take(pair).write_labels("events", make_boxes(t=times, x=1, y=1, w=5, h=5))
+    assert "reviewed" not in take(pair).labels
+    take(pair).write_labels("events", take(pair).labels["events"].boxes[:0])
+    labels = take(pair).labels
+    assert list(labels) == ["events"]
+    assert np.array_equal(labels["reviewed"].times, times)
+    with pytest.raises(EvdataError, match="choose another name"):
+        take(pair).write_labels("events", make_boxes(t=0, x=1, y=1, w=5, h=5), name="reviewed")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_span_arithmetic_equals_that_of_sets(seed):
+    random = np.random.default_rng(seed)
+    starts = random.integers(0, 40, (2, seed % 6))
+    a, b = (as_spans((t, t + random.integers(1, 9)) for t in row) for row in starts)
+
+    def instants(spans):
+        return {t for t0, t1 in spans for t in range(t0, t1)}
+
+    assert instants(subtract(a, b)) == instants(a) - instants(b)
+    assert instants(intersect(a, b)) == instants(a) & instants(b)
 
 
 def test_an_instant_needs_a_sync_and_then_holds_all_streams(pair):
