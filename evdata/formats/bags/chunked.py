@@ -11,6 +11,7 @@ from evdata.core.threads import map_ahead
 from evdata.formats.bags.container import DAMAGE, MAX_BLOCK_BYTES, Bag, Message, Topic, unpack
 
 _SPAN_BYTES = 1 << 20
+_KEPT_SPANS, _KEPT_SPAN_BYTES = 8, 1 << 23
 
 
 class Span(NamedTuple):
@@ -39,6 +40,7 @@ class ChunkedBag(Bag):
         super().__init__(path)
         self._size = path.stat().st_size
         self._channels: dict[int, Topic] = {}
+        self._kept: dict[int, list[Block]] = {}
         with path.open("rb") as file:
             try:
                 self._spans = self._read_index(file)
@@ -63,32 +65,40 @@ class ChunkedBag(Bag):
         """The channel, arrival time and data of each message. Also takes note of new channels."""
 
     def messages(self, wanted: Set[str]) -> Iterator[Message]:
+        spans = (
+            span
+            for span in self._spans
+            if any(self._channels[channel].name in wanted for channel in span.channels)
+        )
         position = 0
-        with self.path.open("rb") as file:
-            spans = (
-                self._read_span(file, span)
-                for span in self._spans
-                if any(self._channels[channel].name in wanted for channel in span.channels)
-            )
-            try:
-                for block in chain.from_iterable(map_ahead(_unpack_all, spans)):
-                    position = block.position
-                    for channel, arrival_ns, data in self._parse(block.data):
-                        if (topic := self._channels[channel]).name in wanted:
-                            yield Message(topic, arrival_ns, data)
-                    if not block.is_whole:
-                        raise EOFError
-            except DAMAGE:
-                self._note_damage(position)
+        try:
+            for block in chain.from_iterable(map_ahead(self._blocks, spans)):
+                position = block.position
+                for channel, arrival_ns, data in self._parse(block.data):
+                    if (topic := self._channels[channel]).name in wanted:
+                        yield Message(topic, arrival_ns, data)
+                if not block.is_whole:
+                    raise EOFError
+        except DAMAGE:
+            self._note_damage(position)
+        self._kept.clear()
 
-    def _read_span(self, file: BinaryIO, span: Span) -> list[Block]:
+    def _blocks(self, span: Span) -> list[Block]:
+        """The first are kept, since a look at each topic's first messages precedes the reading."""
+        blocks = self._kept.get(span.start) or self._read_span(span)
+        if len(self._kept) < _KEPT_SPANS and sum(len(b.data) for b in blocks) < _KEPT_SPAN_BYTES:
+            self._kept[span.start] = blocks
+        return blocks
+
+    def _read_span(self, span: Span) -> list[Block]:
         blocks = []
-        file.seek(span.start)
-        while (position := file.tell()) < span.stop:
-            try:
-                blocks.append(self._read_block(file))
-            except DAMAGE:
-                return [*blocks, _lost(position)]
+        with self.path.open("rb") as file:
+            file.seek(span.start)
+            while (position := file.tell()) < span.stop:
+                try:
+                    blocks.append(_unpacked(self._read_block(file)))
+                except DAMAGE:
+                    return [*blocks, Block(position, memoryview(b""), is_whole=False)]
         return blocks
 
     def _rebuild_index(self, file: BinaryIO) -> list[Span]:
@@ -131,21 +141,10 @@ class ChunkedBag(Bag):
         self.cut_short = f"the chunk at byte {position:,} of {self._size:,} is cut or damaged"
 
 
-def _unpack_all(blocks: list[Block]) -> list[Block]:
-    return [_unpacked(block) for block in blocks]
-
-
 def _unpacked(block: Block) -> Block:
-    try:
-        records = unpack(block.compression, block.data, block.size)
-    except DAMAGE:
-        return _lost(block.position)
-    is_wrong = block.is_whole and (
-        (block.compression and len(records) != block.size)
-        or (block.crc and zlib.crc32(records) != block.crc)
-    )
-    return _lost(block.position) if is_wrong else block._replace(data=records)
-
-
-def _lost(position: int) -> Block:
-    return Block(position, memoryview(b""), is_whole=False)
+    records = unpack(block.compression, block.data, block.size)
+    if block.is_whole and block.compression and len(records) != block.size:
+        raise ValueError("the chunk has the wrong size")
+    if block.is_whole and block.crc and zlib.crc32(records) != block.crc:
+        raise ValueError("the chunk fails its checksum")
+    return block._replace(data=records)

@@ -30,7 +30,8 @@ class _EventReader(TopicReader):
     def __init__(self, head: list[Message], hints: Hints) -> None:
         super().__init__(head, hints)
         fields = Fields(head[0])
-        fields.header()
+        if not fields.header()[0] and head[0].arrival_ns >= 1000:
+            self._note(f"{self.topic.name} has zero header stamps; its events keep their own times")
         stated: Size = fields.numbers("I", 2)[::-1]
         size = hints.size or (check_size(stated) if all(stated) else None)
         self.streams["events"] = StreamInfo("events", size)
@@ -47,11 +48,11 @@ class _EventReader(TopicReader):
         return self._release() if self._held_bytes >= _BATCH_BYTES else ()
 
     def _release(self) -> list[Piece]:
-        data, self._held, self._held_bytes = b"".join(self._held), [], 0
-        return list(self._decode(data))
+        held, self._held, self._held_bytes = self._held, [], 0
+        return list(self._decode(held[0] if len(held) == 1 else b"".join(held)))
 
     @abstractmethod
-    def _decode(self, data: bytes) -> Iterator[Piece]: ...
+    def _decode(self, data: Any) -> Iterator[Piece]: ...
 
 
 class EventArrayReader(_EventReader):
@@ -83,7 +84,7 @@ class EventArrayReader(_EventReader):
         _, _, seconds, nanoseconds, _ = last[0]
         return seconds * 10**9 + nanoseconds
 
-    def _decode(self, data: bytes) -> Iterator[Piece]:
+    def _decode(self, data: Any) -> Iterator[Piece]:
         if len(events := event_codecs.event_array(data, self._layout, self._size)):
             ends = events.t[[0, -1]].tolist()
             if self.clock.latest_us is None:
@@ -155,14 +156,14 @@ class EventPacketReader(_EventReader):
             info.rejected += int(state["untimed_events"])
             self.skipped["undefined words"] += int(state["undefined_words"])
 
-    def _decode(self, data: bytes) -> Iterator[Piece]:
+    def _decode(self, data: Any) -> Iterator[Piece]:
         pieces = [(kind, payload) for kind, payload in self._payloads(data) if len(payload)]
         if pieces and self._batch_host_us:
             first_us = min(p.t[0] if isinstance(p, Events) else p["t"][0] for _, p in pieces)
             self._offsets_us.append(self._batch_host_us - int(first_us))
         return iter(pieces)
 
-    def _payloads(self, data: bytes) -> Iterator[tuple[Kind, Any]]:
+    def _payloads(self, data: Any) -> Iterator[tuple[Kind, Any]]:
         packets, self._packets = self._packets, []
         if self._words:
             for events, triggers in self._words.feed(data):

@@ -21,7 +21,10 @@ class ImageReader(TopicReader):
     def __init__(self, head: list[Message], hints: Hints) -> None:
         super().__init__(head, hints)
         _, encoding, pixels = _image(head[0])
-        self._form, self._kind = (pixels.shape, pixels.dtype), self._choose_kind(encoding, pixels)
+        self._form, self._kind = (
+            (pixels.shape, pixels.dtype),
+            self._choose_kind(encoding, pixels, hints),
+        )
         info = self.streams[self._kind] = StreamInfo(self._kind, (pixels.shape[1], pixels.shape[0]))
         self._scale = hints.depth_scale or _MILLIMETRE
         self._last_frame_us: int | None = None
@@ -30,7 +33,8 @@ class ImageReader(TopicReader):
                 self._scale = _scale_with_room(pixels)
             info.depth_scale = self._scale = head[-1].depth_scale or self._scale
         elif pixels.dtype != np.uint8:
-            self._note(f"{self.topic.name}: the upper 8 of its 16 bits are kept")
+            advice = "; if it is depth, give --depth-scale" if pixels.ndim == 2 else ""
+            self._note(f"{self.topic.name}: the upper 8 of its 16 bits are kept{advice}")
 
     def read(self, message: Message) -> Iterable[Piece]:
         stamp_ns, _, pixels = _image(message)
@@ -51,10 +55,12 @@ class ImageReader(TopicReader):
             pixels = self._in_units(pixels * message.depth_scale)
         return [(self._kind, Frame(t, pixels))]
 
-    def _choose_kind(self, encoding: str, pixels: Pixels) -> Kind:
+    def _choose_kind(self, encoding: str, pixels: Pixels, hints: Hints) -> Kind:
         name = self.topic.name.lower()
         if pixels.ndim == 2 and pixels.dtype in (np.uint16, np.float32):
-            said_depth = "depth" in name or encoding in ("16uc1", "32fc1", "z16")
+            said_depth = (
+                hints.depth_scale or "depth" in name or encoding in ("16uc1", "32fc1", "z16")
+            )
             if said_depth and not _NOT_DEPTH.search(name.rpartition("depth")[2]):
                 return "depth"
         if pixels.dtype not in (np.uint8, np.uint16):

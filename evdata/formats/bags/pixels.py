@@ -2,6 +2,7 @@
 
 import re
 import struct
+from math import prod
 from typing import Any
 
 import cv2
@@ -44,7 +45,7 @@ _ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     },
 }
 _DEPTH_HEADER = struct.Struct("<4xff")
-_PNG = b"\x89PNG"
+_PNG, _JPEG, _JPEG_FRAME_MARKERS = b"\x89PNG", b"\xff\xd8", (0xC0, 0xC1, 0xC2)
 
 
 def raw_image(fields: Fields) -> tuple[str, Pixels]:
@@ -112,10 +113,24 @@ def _depth(data: memoryview, encoding: str) -> Pixels:
 
 
 def _decoded(data: memoryview) -> Pixels:
+    if prod(_stated_size(data)) > MAX_PIXELS:
+        raise ValueError("the image is too large")
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error as error:
         raise ValueError("the image is empty or too large") from error
-    if pixels is None or pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
+    if pixels is None or prod(pixels.shape[:2]) > MAX_PIXELS:
         raise ValueError("the image cannot be decoded")
     return pixels
+
+
+def _stated_size(data: memoryview) -> tuple[int, ...]:
+    """Of a PNG or JPEG. With one damaged byte there, OpenCV would fill gigabytes."""
+    if data[:4] == _PNG:
+        return struct.unpack_from(">II", data, 16)
+    position = 2
+    while data[:2] == _JPEG and data[position] == 0xFF:
+        if data[position + 1] in _JPEG_FRAME_MARKERS:
+            return struct.unpack_from(">HH", data, position + 5)
+        position += 2 + struct.unpack_from(">H", data, position + 2)[0]
+    return ()

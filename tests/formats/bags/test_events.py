@@ -29,6 +29,15 @@ def test_an_unstated_size_is_the_extent_or_the_hint(tmp_path):
     assert evdata.read_events(bag.path, size="346x260").size == (346, 260)
 
 
+def test_zero_header_stamps_leave_events_their_own_times(tmp_path):
+    bag = Recorder(tmp_path / "a.bag")
+    event = bag.new("dvs_msgs/Event", 1, 2, bag.time(EPOCH_US), True)
+    bag.stamped("/dvs/events", "dvs_msgs/EventArray", 0, 24, 32, [event], arrival=EPOCH_US + 900)
+    source, streams = read_all(bag.save())
+    assert streams["events"].t.tolist() == [EPOCH_US]
+    assert source.notes == ["/dvs/events has zero header stamps; its events keep their own times"]
+
+
 def test_event_times_unwrap_at_32_bits(tmp_path):
     events, bag = random_events(1, 500, start=2**32 - 50_000), Recorder(tmp_path / "a.bag")
     bag.event_arrays("/dvs/events", Events(events.t % 2**32, *events.columns[1:], events.size))

@@ -100,6 +100,16 @@ def test_a_wall_is_one_metre_away_and_holes_stay_unknown(tmp_path, dataset, scal
     assert depth[is_wall] == pytest.approx(1) and np.isnan(depth[~is_wall]).all()
 
 
+def test_jpeg_is_read_unless_it_claims_a_vast_size(tmp_path):
+    bag = Recorder(tmp_path / "a.bag")
+    jpeg = bytearray(cv2.imencode(".jpg", np.full((6, 8, 3), (20, 100, 200), "u1"))[1])
+    bag.compressed("/cam/image/compressed", EPOCH_US, "rgb8; jpeg compressed bgr8", bytes(jpeg))
+    struct.pack_into(">HH", jpeg, jpeg.index(b"\xff\xc0") + 5, 30_000, 30_000)
+    bag.compressed("/cam/image/compressed", EPOCH_US + 1, "jpeg", bytes(jpeg))
+    _, pixels, source = only_frame(bag)
+    assert pixels[3, 3] == pytest.approx([200, 100, 20], abs=3) and source.cut_short
+
+
 def test_far_depth_gets_a_scale_that_holds_it(tmp_path):
     bag = Recorder(tmp_path / "a.bag")
     bag.image("/lidar/depth", EPOCH_US, np.float32([[1.5, 120]]), "32FC1")
