@@ -14,7 +14,7 @@ Ints = NDArray[np.int64]
 ROS1_EVENT = np.dtype([("x", "<u2"), ("y", "<u2"), ("sec", "<u4"), ("nsec", "<u4"), ("p", "u1")])
 CDR_EVENT = np.dtype(
     {
-        "names": ROS1_EVENT.names,
+        "names": ["x", "y", "sec", "nsec", "p"],
         "formats": ["<u2", "<u2", "<u4", "<u4", "u1"],
         "offsets": [0, 2, 6, 10, 14],
         "itemsize": 16,
@@ -141,7 +141,7 @@ def _compressed(
     column, row, polarity = address
     start, count = 0, np.uint64(0)
     for packet, end in enumerate(ends):
-        base_us, high, low = bases_us[packet], 0, 0
+        base_us, high, low = bases_us[packet], np.int64(0), np.int64(0)
         for word in words[start:end]:
             code, value = word >> 12, np.int64(word & 0xFFF)
             high = value << 12 if code == _TIME_HIGH else high

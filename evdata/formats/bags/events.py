@@ -1,7 +1,7 @@
 """Event topics. Packets are gathered and decoded together, since drivers send many small ones."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from statistics import median_low
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ ARRAY_TYPES = ("dvs_msgs/EventArray", "prophesee_event_msgs/EventArray", "dv_ros
 PACKET_TYPES = ("event_camera_msgs/EventPacket", "event_array_msgs/EventArray")
 
 _BATCH_BYTES = 1 << 20
+_MAX_PADDING = 7
 _WORD_DECODERS = {"evt2": evt2.decoder, "evt3": evt3.decoder}
 _WORD_BYTES = {"evt2": 1, "evt3": 1, "mono": 8, "trigger": 8, "libcaer": 8, "libcaer_cmp": 2}
 
@@ -71,10 +72,15 @@ class EventArrayReader(_EventReader):
         fields = Fields(message)
         fields.header()
         count = fields.numbers("I", 3)[2]
-        if not (fields.is_cdr and count):
-            return (fields.take(count * event_codecs.ROS1_EVENT.itemsize),)
-        # CDR aligns each field, not each event, so only the first has no gap after its y.
-        return fields.take(4), b"\0\0", fields.take(16 * count - 7), b"\0"
+        pieces: tuple[Any, ...]
+        if fields.is_cdr and count:
+            # CDR aligns each field, not each event, so only the first has no gap after its y.
+            pieces = fields.take(4), b"\0\0", fields.take(16 * count - 7), b"\0"
+        else:
+            pieces = (fields.take(count * event_codecs.ROS1_EVENT.itemsize),)
+        if fields.remaining > _MAX_PADDING:
+            raise UnsupportedError("its events have other fields than x, y, ts and polarity")
+        return pieces
 
     def _stamp_ns(self, message: Message) -> int:
         layout = event_codecs.CDR_EVENT if Fields(message).is_cdr else event_codecs.ROS1_EVENT
@@ -114,10 +120,11 @@ class EventPacketReader(_EventReader):
             raise UnsupportedError(f"its events are encoded as {self._encoding[:20]!r}")
         make = _WORD_DECODERS.get(self._encoding)
         self._words = make(self._size) if make else None
-        self._codec = {
+        codecs: dict[str, Callable[..., Events]] = {
             "libcaer": event_codecs.libcaer,
             "libcaer_cmp": event_codecs.LibcaerCompressed(),
-        }.get(self._encoding, event_codecs.mono)
+        }
+        self._codec = codecs.get(self._encoding, event_codecs.mono)
         if self._words or self._encoding == "trigger":
             self.streams["triggers"] = StreamInfo("triggers")
         if self._encoding == "trigger":

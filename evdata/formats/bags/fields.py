@@ -36,6 +36,10 @@ class Fields:
             raise UnsupportedError(f"it is serialised as {message.topic.serialisation[:20]!r}")
         self._data = data
 
+    @property
+    def remaining(self) -> int:
+        return len(self._data) - self._position
+
     def numbers(self, code: str, count: int) -> tuple[Any, ...]:
         """`count` numbers of the type that `struct` calls `code`."""
         size = struct.calcsize(code)

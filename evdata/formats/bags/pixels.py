@@ -88,7 +88,7 @@ def _arranged(
     # Scripts often leave `step` at zero, or give it in pixels.
     step = row_bytes if len(data) == height * row_bytes else step
     rows = np.frombuffer(data, np.uint8, height * step).reshape(height, step)[:, :row_bytes]
-    pixels = np.require(rows.view(sample), code, "CA").reshape(height, width, channels)
+    pixels = np.require(rows.view(sample), code, ["C", "ALIGNED"]).reshape(height, width, channels)
     return _in_rgb(pixels[..., 0] if channels == 1 else pixels, encoding)
 
 

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import get_args
+
+import numpy as np
 
 from evdata.core import progress
 from evdata.core.errors import FormatError, not_found
@@ -118,7 +121,7 @@ def _reader(head: list[Message], hints: Hints) -> TopicReader:
 
 def _name_streams(readers: dict[str, TopicReader], source: Source) -> Names:
     names: Names = {}
-    for kind in (*CAMERA_KINDS, "imu", "triggers", "poses", "commands"):
+    for kind in get_args(Kind):
         topics = [topic for topic, reader in readers.items() if kind in reader.streams]
         prefixes = [f"{p}." for p in naming.prefixes(topics)] if topics[1:] else [""] * len(topics)
         for topic, prefix in zip(topics, prefixes, strict=True):
@@ -132,13 +135,12 @@ def _name_streams(readers: dict[str, TopicReader], source: Source) -> Names:
 def _set_clocks(readers: dict[str, TopicReader], source: Source) -> None:
     """Stamps count as the host's time, unless they are far from the times of arrival."""
     lags = [reader.lag_us for reader in readers.values()]
-    # A bag that was played and recorded again has old dates, all equally late.
-    is_replay = max(lags) - min(lags) < _MAX_LAG_US and all(
-        reader.first_stamp_us > _YEAR_2001_US for reader in readers.values()
-    )
+    starts = [reader.first_stamp_us for reader in readers.values()]
+    # A bag that was recorded again, or written by a script, has old dates that still agree.
+    is_copy = min(starts) > _YEAR_2001_US and min(np.ptp(lags), np.ptp(starts)) < _MAX_LAG_US
     devices: dict[str, tuple[DeviceClock, int]] = {}
     for topic, reader in readers.items():
-        offset_us = 0 if is_replay or abs(reader.lag_us) < _MAX_LAG_US else reader.lag_us
+        offset_us = 0 if is_copy or abs(reader.lag_us) < _MAX_LAG_US else reader.lag_us
         word = naming.lens_of(topic) if reader.timing == "sensor" else naming.device_of(topic)
         if reader.timing != "stamps" or offset_us:
             word += f"-{reader.timing}"

@@ -157,7 +157,7 @@ def fuzz(path, rounds, seed=0):
     whole, random, refused = np.fromfile(path, np.uint8), np.random.default_rng(seed), 0
     used = np.flatnonzero(np.convolve(whole & 0xDF != 0, np.ones(9), "same"))
     for _ in range(rounds):
-        data, spots = whole.copy(), random.choice(used, random.integers(1, 30))
+        data, spots = whole.copy(), random.choice(used, random.geometric(0.2))
         data[spots] = random.choice(
             [0, 1, 0x7F, 0x80, 0xFF, *random.integers(0, 256, 5)], len(spots)
         )

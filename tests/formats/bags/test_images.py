@@ -63,7 +63,7 @@ def test_bayer_patterns_give_the_true_colour(tmp_path, pattern):
 def test_yuv(tmp_path, encoding, red):
     bag = Recorder(tmp_path / "a.bag")
     bag.image("/cam/image", EPOCH_US, np.tile(np.uint8(red), 24).reshape(6, 8, 2), encoding)
-    assert only_frame(bag)[1][0, 0] == pytest.approx([255, 0, 0], abs=2)
+    assert only_frame(bag)[1][0, 0].tolist() == pytest.approx([255, 0, 0], abs=2)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_jpeg_is_read_unless_it_claims_a_vast_size(tmp_path):
     struct.pack_into(">HH", jpeg, jpeg.index(b"\xff\xc0") + 5, 30_000, 30_000)
     bag.compressed("/cam/image/compressed", EPOCH_US + 1, "jpeg", bytes(jpeg))
     _, pixels, source = only_frame(bag)
-    assert pixels[3, 3] == pytest.approx([200, 100, 20], abs=3) and source.cut_short
+    assert pixels[3, 3].tolist() == pytest.approx([200, 100, 20], abs=3) and source.cut_short
 
 
 def test_far_depth_gets_a_scale_that_holds_it(tmp_path):

@@ -131,6 +131,13 @@ def test_a_replayed_bag_keeps_its_first_dates(tmp_path):
     assert source.streams["rgb"].host_offset_us == 0
 
 
+def test_a_script_that_wrote_topic_after_topic_did_not_move_their_clocks(tmp_path):
+    bag = Recorder(tmp_path / "a.bag")
+    for minute, name in enumerate("ab", 100):
+        bag.image(f"/{name}/image", EPOCH_US, GREY, "mono8", arrival=EPOCH_US + minute * 60_000_000)
+    assert [info.host_offset_us for info in read_all(bag.save())[0].streams.values()] == [0, 0]
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_static_transforms_place_the_cameras(tmp_path, suffix):
     bag, turns = Recorder(tmp_path / f"a{suffix}"), Rotation.random(3, 0)
