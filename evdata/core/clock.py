@@ -12,20 +12,25 @@ from evdata.core.samples import Times
 class Clock(Model):
     """`recording time = t + offset_us + drift_ppm * 1e-6 * (t - anchor_us)`."""
 
-    method: Literal["reference", "unsynced", "host", "zncc", "given", "truth"]
+    method: Literal["reference", "unsynced", "host", "zncc", "triggers", "given", "truth"]
     """`host` is a first guess from the recording computer's stamps, and no sync."""
     offset_us: int = 0
     drift_ppm: float = 0.0
     anchor_us: int = 0
     uncertainty_us: float | None = None
     """One standard deviation of the offset, where it was estimated."""
+    wired_to: str | None = None
+    """The stream whose clock this one was declared to share, and follows."""
 
     @property
     def is_synced(self) -> bool:
         return self.method not in ("unsynced", "host")
 
     def shifted(self, by_us: float, by_ppm: float = 0.0) -> "Clock":
-        offset, drift = self.offset_us + round(by_us), round(self.drift_ppm + by_ppm, 3)
+        offset, drift = (
+            self.offset_us + round(by_us),
+            round(float(self.drift_ppm + by_ppm), 4) or 0.0,
+        )
         return self.model_copy(update={"offset_us": offset, "drift_ppm": drift})
 
     def to_recording(self, device_time: ArrayLike) -> Times:

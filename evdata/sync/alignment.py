@@ -1,4 +1,4 @@
-"""Where the frames' pixels lie among the events'.
+"""Where the film's pixels lie among the timeline's.
 
 One pixel of misalignment reads as several milliseconds, so this is fitted along with the time.
 """
@@ -11,58 +11,86 @@ from scipy import fft
 
 from evdata.core.alignment import Alignment
 from evdata.core.camera import Floats
-from evdata.sync.views import Picture, Views, blur
+from evdata.sync.pictures import Picture, View, blur
 
 Warp = Floats
-"""The parameters of `basis`: a shift, a linear part and radial distortion. Zero is identity."""
+"""The parameters of `basis`, in cells. Zero is identity."""
 
+Flips = tuple[int, int]
+"""Along x and y: -1 where the two cameras run opposite ways, as through a beam splitter."""
+
+UPRIGHT = 1, 1
+WARP_TERMS = 14
+AFFINE_TERMS = 6
 SEARCH_WIDTH = 128
+
 _SCALES = np.geomspace(0.4, 2.5, 25)
 _MAX_PARALLAX_SHARE = 0.15
 
 
-def basis(points: Floats, shape: Sequence[int]) -> Floats:
-    """(..., 2, 7): how each warp parameter moves each point."""
-    x, y = np.moveaxis((points - np.divide(shape[::-1], 2)) / (shape[1] / 2), -1, 0)
-    one, zero, r2 = np.ones_like(x), np.zeros_like(x), x * x + y * y
-    along_x = np.stack([one, zero, x, y, zero, zero, x * r2], -1)
-    along_y = np.stack([zero, one, zero, zero, x, y, y * r2], -1)
-    return np.stack([along_x, along_y], -2)
+def basis(points: Floats | Picture, shape: Sequence[int]) -> Picture:
+    """(2, terms, ...): how each warp parameter moves each point along x and along y.
+
+    A shift, a linear part, a quadratic one for perspective, and two terms of radial distortion.
+    """
+    x, y = ((points[..., axis] - shape[1 - axis] / 2) / (shape[1] / 2) for axis in (0, 1))
+    moves, r2 = np.zeros((2, WARP_TERMS, *x.shape), np.float32), x * x + y * y
+    for number, term in enumerate((1, x, y, x * x, x * y, y * y)):
+        moves[0, 2 * number] = moves[1, 2 * number + 1] = term
+    moves[:, -2], moves[:, -1] = (x * r2, y * r2), (x * r2 * r2, y * r2 * r2)
+    return moves
 
 
-def stored(views: Views, warp: Warp) -> Alignment:
-    """The warp of an uncalibrated pair, from the frames' pixels to the events'."""
-    cells = np.moveaxis(np.indices(views.shape)[::-1, ::8, ::8], 0, -1).reshape(-1, 2).astype(float)
-    moved = cells + basis(cells, views.shape) @ warp
-    pixels = (moved + 0.5) * views.frames.size[0] / views.shape[1] - 0.5
-    return Alignment.fit(views.events.name, pixels, (cells + 0.5) * views.cell - 0.5)
+def warp_spread(view: View) -> Floats:
+    """How far each parameter may plausibly be from its first guess, as one standard deviation."""
+    if view.shares_lens:
+        return np.full(WARP_TERMS, 1e-3)
+    linear, quadratic, radial = (0.01, 0.003, 0.003) if view.is_aligned else (0.1, 0.02, 0.06)
+    shares = [1, 1, *[linear] * 4, *[quadratic] * 6, radial, radial / 4]
+    return np.array(shares) * view.grid.shape[1] / 2
+
+
+def magnification(warp: Warp, shape: Sequence[int]) -> float:
+    """How many of the film's cells span one of the timeline's."""
+    linear = np.eye(2) + warp[2:AFFINE_TERMS].reshape(2, 2) / (shape[1] / 2)
+    return float(np.sqrt(abs(np.linalg.det(linear))).clip(_SCALES[0], _SCALES[-1]))
+
+
+def stored(view: View, warp: Warp) -> Alignment:
+    """The warp of an uncalibrated pair, from the film's own pixels to the timeline's."""
+    stride = max(view.grid.shape[1] // 40, 1)
+    cells = view.grid.points()[::stride, ::stride].reshape(-1, 2)
+    moved = cells + (warp @ basis(cells, view.grid.shape)).T
+    return Alignment.fit(view.onto, view.own_pixels(moved), view.grid.pixels(cells))
 
 
 def first_guess(
-    events: list[Picture], frames: list[Picture], is_aligned: bool
+    targets: list[Picture], sources: list[Picture], view: View, flips: Flips
 ) -> tuple[Warp, float]:
     """The scale and shift that best overlay pairs of activity maps, and their correlation."""
-    height, width = events[0].shape
+    best_warp, best_score = np.zeros(WARP_TERMS), 0.0
+    if view.shares_lens:
+        return best_warp, 1
+    height, width = view.grid.shape
     shrink = min(SEARCH_WIDTH / width, 1)
-    targets = _shrunk(events, shrink)
-    best_warp, best_score = np.zeros(7), 0.0
-    for scale in [1.0] if is_aligned else _SCALES:
-        sources = _shrunk(frames, shrink / scale)
-        size = [fft.next_fast_len(int(n), True) for n in np.add(targets.shape, sources.shape)[1:]]
-        spectrum = (fft.rfft2(sources, size) * fft.rfft2(targets, size).conj()).sum(axis=0)
+    fixed = _shrunk([target[:: flips[1], :: flips[0]] for target in targets], shrink)
+    for scale in [1.0] if view.is_aligned else _SCALES:
+        scaled = _shrunk(sources, shrink / scale)
+        size = [fft.next_fast_len(int(n), True) for n in np.add(fixed.shape, scaled.shape)[1:]]
+        spectrum = (fft.rfft2(scaled, size) * fft.rfft2(fixed, size).conj()).sum(axis=0)
         scores = fft.irfft2(spectrum, size)
         rows, columns = (
             np.where(np.arange(n) < extent, np.arange(n), np.arange(n) - n)
-            for n, extent in zip(size, sources.shape[1:], strict=True)
+            for n, extent in zip(size, scaled.shape[1:], strict=True)
         )
-        if is_aligned:
+        if view.is_aligned:
             scores *= np.hypot(rows[:, None], columns) <= _MAX_PARALLAX_SHARE * width * shrink
         row, column = np.unravel_index(scores.argmax(), scores.shape)
         if scores[row, column] > best_score:
             shift = np.array([columns[column], rows[row]]) / shrink * scale
-            centre = (scale - 1) * (np.array([width, height]) / 2 + 0.5)
-            stretch = (scale - 1) * width / 2
-            best_warp = np.array([*(shift + centre), stretch, 0, 0, stretch, 0])
+            centre = (scale - 1) * np.array([width, height]) / 2 + (scale * np.array(flips) - 1) / 2
+            stretch = (scale * np.array(flips) - 1) * width / 2
+            best_warp[:AFFINE_TERMS] = *(shift + centre), stretch[0], 0, 0, stretch[1]
             best_score = float(scores[row, column])
     return best_warp, best_score
 

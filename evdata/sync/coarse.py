@@ -10,105 +10,82 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from evdata.core import progress
 from evdata.core.camera import Floats
 from evdata.core.clock import Clock
 from evdata.core.errors import RefusedError
-from evdata.core.jit import kernel
 from evdata.core.samples import Times
-from evdata.sync.views import Picture, Views, blur, difference
+from evdata.sync.alignment import UPRIGHT, Flips
+from evdata.sync.films import MIN_FRAMES, Film
+from evdata.sync.timelines import Timeline
 
 MAX_DRIFT_PPM = 200
 MAX_HOURS = 24
-MIN_FRAMES = 6
 
 _BINS_PER_FRAME = 4
 _MIN_OVERLAP_SHARE = 0.3
-_FRAME_NOISE = 0.05
 _CANDIDATES = 6
 
 
+class Candidate(NamedTuple):
+    clock: Clock
+    flips: Flips = UPRIGHT
+
+
 class Search(NamedTuple):
-    candidates: list[Clock]
-    """The best peaks, best first."""
     offsets: Times
-    zncc: Floats
-    frame_activity: Floats
-    """From each frame to the next."""
+    each_zncc: Floats
+    """(signals, offsets)"""
+    overlap: Floats
+    """In frames."""
+    clock: Clock
+    """The best drift, and its anchor."""
+
+    def candidates(self, may_flip: bool = False) -> list[Candidate]:
+        """The best peaks, best first."""
+        signs = np.where(may_flip & (self.each_zncc < 0) & [[False], [True], [True]], -1, 1)
+        # A short overlap correlates well by chance, so rank by significance.
+        evidence = (signs * self.each_zncc).mean(axis=0) * np.sqrt(self.overlap)
+        is_peak = evidence == ndimage.maximum_filter1d(evidence, 6 * _BINS_PER_FRAME + 1)
+        peaks = np.flatnonzero(is_peak & (evidence > 0.3 * evidence.max()))
+        return [
+            Candidate(self.clock.shifted(int(self.offsets[peak])), (signs[1, peak], signs[2, peak]))
+            for peak in peaks[np.argsort(-evidence[peaks])[:_CANDIDATES]]
+        ]
+
+    def near(self, offset_us: int, reach_us: int) -> list[Candidate]:
+        """The best offset within a reach, if the streams overlap there."""
+        inside = np.flatnonzero(np.abs(self.offsets - offset_us) <= reach_us)
+        best = inside[np.argsort(-self.each_zncc[:, inside].sum(axis=0))[:1]]
+        return [Candidate(self.clock.shifted(offset)) for offset in self.offsets[best].tolist()]
 
 
-def search(views: Views) -> Search:
-    times, (start, stop) = views.frames.own_times, views.events.span
-    if len(times) < MIN_FRAMES or stop - start < MIN_FRAMES * views.period_us:
-        raise RefusedError(f"both streams must last at least {MIN_FRAMES} frames")
-    if max(times[-1] - times[0], stop - start) > MAX_HOURS * 3600e6:
-        raise RefusedError(f"a stream lasts more than {MAX_HOURS} hours")
-    step = max(views.period_us // _BINS_PER_FRAME, 1)
-    frames = _frame_moments(views)
-    if not frames[0].any():
-        raise RefusedError("nothing moves in the frames")
-    frame_signals, event_signals = _signals(frames), _signals(_event_moments(views, step))
+def search(timeline: Timeline, film: Film) -> Search:
+    times, (start, stop) = film.times, timeline.span
+    if not MIN_FRAMES * film.period_us <= stop - start <= MAX_HOURS * 3600e6:
+        raise RefusedError(
+            f"{film.view.onto} must last from {MIN_FRAMES} frames to {MAX_HOURS} hours"
+        )
+    if not film.moments[0].any():
+        raise RefusedError("nothing moves in it, so the scene is static")
+    step = film.period_us // _BINS_PER_FRAME
+    running = timeline.moments(start - step, step, (stop - start) // step + 1).cumsum(axis=1)
+    over_a_frame = running[:, _BINS_PER_FRAME:] - running[:, :-_BINS_PER_FRAME]
+    film_signals, signals = _signals(film.moments), _signals(over_a_frame)
 
     elapsed = times[:-1] - times[0]
-    reach = int(MAX_DRIFT_PPM * 1e-6 * min(elapsed[-1], stop - start) / views.period_us)
-    drifts = np.linspace(-MAX_DRIFT_PPM, MAX_DRIFT_PPM, 2 * reach + 1) if reach else [0.0]
-    best = None
-    for drift in drifts:
+    reach = int(MAX_DRIFT_PPM * 1e-6 * min(elapsed[-1], stop - start) / film.period_us)
+
+    def tried(drift: float) -> Search:
         bins = np.rint(elapsed * (1 + drift * 1e-6) / step).astype(int)
-        zncc, overlap = _correlate(frame_signals, bins, event_signals)
-        # A short overlap correlates well by chance, so rank by significance.
-        evidence = zncc * np.sqrt(overlap)
-        if best is None or evidence.max() > best[0].max():
-            best = evidence, zncc, drift, bins[-1]
-    assert best
-    evidence, zncc, drift, lead = best
-    offsets = start - times[0] + (np.arange(len(zncc)) - lead) * step
-    is_peak = evidence == ndimage.maximum_filter1d(evidence, 6 * _BINS_PER_FRAME + 1)
-    peaks = np.flatnonzero(is_peak & (evidence > 0.3 * evidence.max()))
-    candidates = [
-        Clock(method="zncc", offset_us=int(offsets[peak]), drift_ppm=drift, anchor_us=int(times[0]))
-        for peak in peaks[np.argsort(-evidence[peaks])[:_CANDIDATES]]
-    ]
-    return Search(candidates, offsets[zncc != 0], zncc[zncc != 0], frames[0])
+        zncc, overlap = _correlate(film_signals, bins, signals)
+        offsets = start - times[0] + (np.arange(len(overlap)) - bins[-1]) * step
+        clock = Clock(method="zncc", drift_ppm=drift, anchor_us=int(times[0]))
+        return Search(offsets, zncc, overlap, clock)
 
-
-def moving(change: Picture) -> Picture:
-    """How much each pixel changed, beyond noise."""
-    return np.maximum(np.abs(blur(change, 1)) - _FRAME_NOISE, 0)
-
-
-def _frame_moments(views: Views) -> Floats:
-    moments, before = [], views.log_frame(0)
-    for number in progress.track(range(1, len(views.frames)), "frame activity"):
-        after = views.log_frame(number)
-        activity = moving(difference(before, after))
-        columns, rows = activity.sum(axis=0), activity.sum(axis=1)
-        moments.append([rows.sum(), columns @ np.arange(len(columns)), rows @ np.arange(len(rows))])
-        before = after
-    return np.transpose(moments) * views.period_us / np.diff(views.frames.own_times)
-
-
-def _event_moments(views: Views, step: int) -> Floats:
-    """Summed over one frame period from the start of each bin."""
-    start, stop = views.events.span
-    sums = np.zeros((3, (stop - start) // step + 2))
-    for block in progress.track(views.events.blocks(), "event activity"):
-        _add_moments(block.t, block.x, block.y, start - step, step, sums)
-    running = sums.cumsum(axis=1)[:, :-1]
-    return running[:, _BINS_PER_FRAME:] - running[:, :-_BINS_PER_FRAME]
-
-
-@kernel
-def _add_moments(
-    t: Times, x: NDArray[np.uint16], y: NDArray[np.uint16], start: int, step: int, sums: Floats
-) -> None:
-    column = (t[0] - start) // step
-    for i in range(len(t)):
-        while t[i] - start >= (column + 1) * step:
-            column += 1
-        sums[0, column] += 1
-        sums[1, column] += x[i]
-        sums[2, column] += y[i]
+    drifts = np.linspace(-MAX_DRIFT_PPM, MAX_DRIFT_PPM, 2 * reach + 1).tolist() if reach else [0]
+    return max(
+        map(tried, drifts), key=lambda s: (abs(s.each_zncc) * np.sqrt(s.overlap)).sum(0).max()
+    )
 
 
 def _signals(moments: Floats) -> Floats:
@@ -121,7 +98,7 @@ def _signals(moments: Floats) -> Floats:
 
 
 def _correlate(frames: Floats, bins: NDArray[np.int_], events: Floats) -> tuple[Floats, Floats]:
-    """The signals' mean ZNCC at each lag, and the number of frames that overlap there."""
+    """Each signal's ZNCC at each lag, and the number of frames that overlap there."""
     mask, placed = np.zeros(bins[-1] + 1), np.zeros((len(frames), bins[-1] + 1))
     mask[bins], placed[:, bins] = 1, frames
     lags = len(mask) + events.shape[1] - 1
@@ -138,4 +115,4 @@ def _correlate(frames: Floats, bins: NDArray[np.int_], events: Floats) -> tuple[
     event_spread = summed(mask, events**2) - event_sum**2 / overlap
     zncc = covariance / np.sqrt(np.maximum(frame_spread, 1e-6) * np.maximum(event_spread, 1e-6))
     enough = overlap >= max(_MIN_OVERLAP_SHARE * overlap.max(), MIN_FRAMES - 2)
-    return np.where(enough, zncc.mean(axis=0), 0), overlap
+    return np.where(enough, zncc, 0), overlap

@@ -1,143 +1,141 @@
-"""Per-pixel ZNCC between frame differences and the events of the same interval."""
+"""Fits time and image alignment together.
 
-from typing import NamedTuple
+Besides the warp that all patches share, each has a small shift of its own, for parallax. How large
+those shifts are along each direction is learnt from the patches, so the time comes from motion
+across the baseline, where parallax cannot imitate it.
+"""
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from evdata.core.camera import Floats
 from evdata.core.clock import Clock
-from evdata.core.samples import Times
-from evdata.sync.alignment import Warp, basis
-from evdata.sync.lag import unseen_steps
-from evdata.sync.views import Picture, Views, blur
+from evdata.sync.alignment import AFFINE_TERMS, Warp, warp_spread
+from evdata.sync.films import Film
+from evdata.sync.patches import Patches
+from evdata.sync.tables import Tables
 
-_POINTS_PER_PAIR = 1500
-_SHIFTS = 17
-_FIRST_FIT_STEPS, _LATER_FIT_STEPS = 10, 2
-_DAMPING = 1e-3
+OFFSET, DRIFT, READOUT, TIME_TERMS = range(4)
+"""Microseconds: for all, from the first pair to the last, and from the top row to the bottom."""
+
+_HELD = 1e-3
+_LEAST_SCATTER = 0.05
+_TAIL = 4
+_GROUPS = 10
 
 
-class Profile(NamedTuple):
-    """ZNCC by time shift, with the image alignment refitted at each shift."""
-
-    shifts_us: Times
-    sums: Floats
-    """(pairs, shifts, 3): sums of events times frames, events squared and frames squared."""
-    warps: list[Warp]
-
-    def zncc(self, weights: Floats | None = None) -> Floats:
-        """Of all pairs together, or of each row of weights on the pairs."""
-        weights = np.ones(len(self.sums)) if weights is None else weights
-        product, events, frames = np.moveaxis(np.tensordot(weights, self.sums, 1), -1, 0)
-        return product / np.sqrt(np.maximum(events * frames, 1e-18))
-
-    def peak(self, weights: Floats | None = None) -> Floats:
-        """The best shift, from a parabola through the top three."""
-        zncc = np.atleast_2d(self.zncc(weights))
-        top = zncc.argmax(axis=1).clip(1, _SHIFTS - 2)
-        left, middle, right = (zncc[np.arange(len(zncc)), top + step] for step in (-1, 0, 1))
-        fraction = (right - left) / (2 * np.maximum(2 * middle - left - right, 1e-12))
-        return np.interp(top + fraction.clip(-1, 1), np.arange(_SHIFTS), self.shifts_us)
+class Fit:
+    def __init__(self, tables: Tables, film: Film, warp: Warp) -> None:
+        self.tables, self._period_us = tables, film.period_us
+        self.values = np.r_[np.zeros(TIME_TERMS), warp]
+        self._expected = np.r_[np.zeros(TIME_TERMS), warp[:AFFINE_TERMS], 0 * warp[AFFINE_TERMS:]]
+        self._spread = np.r_[1e3 * film.period_us, _HELD, _HELD, warp_spread(film.view)]
+        times = film.times[tables.pairs]
+        self.middle_us, self.length_us = int(times[0] + times[-1]) // 2, int(np.ptp(times)) + 1
+        self._progress = (times - self.middle_us) / self.length_us
+        self._patches = Patches(tables, film, warp)
+        self._shifts = np.zeros((len(self._patches.pair), 2))
+        self._scatter = np.eye(2) * (_HELD if film.view.shares_lens else tables.sigma**2 / 4)
+        self._patches.place(warp, self._shifts)
 
     @property
-    def best_warp(self) -> Warp:
-        return self.warps[int(self.zncc().argmax())]
+    def warp(self) -> Warp:
+        return self.values[TIME_TERMS:]
 
+    def expect(self, term: int, value: float, spread: float = _HELD) -> None:
+        """Set a term's prior. Drift and readout are held at zero until then."""
+        self._expected[term], self._spread[term] = value, spread
 
-def profile(
-    views: Views, pairs: NDArray[np.intp], clock: Clock, warp: Warp, reach_us: int, sigma: float
-) -> Profile:
-    """Try shifts of the clock within a reach, on pictures blurred by `sigma` cells."""
-    shifts = np.linspace(-reach_us, reach_us, _SHIFTS).astype(np.int64)
-    samples = [_sample_events(views, pair, clock, shifts, sigma) for pair in pairs]
-    points, changes = (np.array(column) for column in zip(*samples, strict=True))
-    frames = _Frames([blur(views.change(pair), sigma) for pair in pairs], points, views.shape)
-    middle = _SHIFTS // 2
-    steps = 0 if views.shares_lens else _LATER_FIT_STEPS
-    warps = {middle: frames.fit(changes[:, middle], warp, _FIRST_FIT_STEPS if steps else 0)}
-    for shift in (*range(middle + 1, _SHIFTS), *range(middle - 1, -1, -1)):
-        start = warps[shift - 1 if shift > middle else shift + 1]
-        warps[shift] = frames.fit(changes[:, shift], start, steps)
-    sums = [frames.sums(changes[:, shift], warps[shift]) for shift in range(_SHIFTS)]
-    return Profile(shifts, np.stack(sums, 1), [warps[shift] for shift in range(_SHIFTS)])
-
-
-def _sample_events(
-    views: Views, pair: int, clock: Clock, shifts: Times, sigma: float
-) -> tuple[Floats, Floats]:
-    """Points where events fall, and the brightness change there between two frames, by shift."""
-    first, second = clock.to_recording(views.frames.own_times[pair : pair + 2]).tolist()
-    period = views.period_us
-    events = views.events.window(first + shifts[0] - 2 * period, second + shifts[-1] + period)
-    cells, signs = views.cells(events), 2 * events.p.astype(np.float32) - 1
-    unseen_t, unseen_weight = unseen_steps(events, period)
-    t, weights = np.r_[events.t, unseen_t], np.r_[signs, signs * unseen_weight]
-
-    # One pass bins every step by the first of the sampled instants that includes it.
-    instants, which = np.unique(np.r_[first + shifts, second + shifts], return_inverse=True)
-    slot = np.digitize(t, instants)
-    used = (slot > 0) & (slot < len(instants)) & (weights != 0)
-    order = np.flatnonzero(used)[np.argsort(slot[used].astype(np.uint8), kind="stable")]
-    cells, weights = np.r_[cells, cells][order], weights[order]
-    edges = np.searchsorted(slot[order], np.arange(1, len(instants) + 1))
-
-    rows, columns = _choose_points(views.picture(cells), sigma, pair)
-    steps = [
-        blur(views.picture(cells[a:b], weights[a:b]), sigma)[rows, columns]
-        for a, b in zip(np.r_[0, edges[:-1]], edges, strict=True)
-    ]
-    before, after = np.split(np.cumsum(steps, axis=0, dtype=np.float64)[which], 2)
-    return np.stack([columns, rows], -1).astype(float), after - before
-
-
-def _choose_points(counts: Picture, sigma: float, seed: int) -> tuple[NDArray[np.intp], ...]:
-    """Spread over where events cluster. Noise and hot pixels have no active neighbours."""
-    active = (counts > 0).astype(np.float32)
-    clustered = active * (cv2.boxFilter(active, -1, (3, 3), normalize=False) >= 4)
-    density = np.sqrt(blur(clustered, sigma).clip(0)).ravel().astype(float) + 1e-6
-    chosen = np.random.default_rng(seed).choice(
-        density.size, _POINTS_PER_PAIR, p=density / density.sum()
-    )
-    return np.unravel_index(chosen, counts.shape)
-
-
-class _Frames:
-    """Frame differences, sampled at warped points."""
-
-    def __init__(self, changes: list[Picture], points: Floats, shape: tuple[int, ...]) -> None:
-        self._points, self._basis = points, basis(points, shape)
-        # The last channel reads 1 inside the frame, and 0 outside.
-        self._layers = [np.dstack([c, *np.gradient(c)[::-1], np.ones_like(c)]) for c in changes]
-
-    def fit(self, events: Floats, warp: Warp, steps: int) -> Warp:
-        """Gauss-Newton on the difference of the two, brought to equal contrast."""
-        for _ in range(steps):
-            target, frames, gradient = self._sample(events, warp)
-            gain = np.linalg.norm(frames) / (np.linalg.norm(target) + 1e-12)
-            residual = (gain * target - frames).ravel()
-            jacobian = np.einsum("pnk,pnkj->pnj", gradient, self._basis).reshape(-1, len(warp))
-            normal = jacobian.T @ jacobian
-            normal += (_DAMPING * normal[:2, :2].trace() + 1e-12) * np.eye(len(warp))
-            warp = warp + np.linalg.solve(normal, jacobian.T @ residual)
-        return warp
-
-    def sums(self, events: Floats, warp: Warp) -> Floats:
-        events, frames, _ = self._sample(events, warp)
-        return np.stack([events * frames, events * events, frames * frames], -1).sum(axis=1)
-
-    def _sample(self, events: Floats, warp: Warp) -> tuple[Floats, Floats, Floats]:
-        """Events and frames about each pair's mean, and the frames' gradient, where both see."""
-        moved = (self._points + self._basis @ warp).astype(np.float32)
-        layers = zip(self._layers, moved, strict=True)
-        values = np.array(
-            [cv2.remap(layer, at[None], None, cv2.INTER_LINEAR)[0] for layer, at in layers]
+    @property
+    def clock(self) -> Clock:
+        start = self.tables.clock
+        ppm = self.values[DRIFT] / self.length_us * 1e6
+        return start.shifted(
+            self.values[OFFSET] + ppm * (start.anchor_us - self.middle_us) / 1e6, ppm
         )
-        inside = values[..., 3] > 0.99
-        count = np.maximum(inside.sum(axis=1, keepdims=True), 1)
-        events, frames = (
-            (v - (v * inside).sum(axis=1, keepdims=True) / count) * inside
-            for v in (events, values[..., 0])
+
+    def correlations(self, shift_us: float = 0) -> tuple[Floats, Floats]:
+        return self._patches.correlations(self._point_shifts() + shift_us)
+
+    def zncc(self, shift_us: float = 0) -> float:
+        each, weights = self.correlations(shift_us)
+        return float(each @ weights / weights.sum())
+
+    def rigid_zncc(self) -> float:
+        """Without the patches' own shifts, which flatter a wrong offset."""
+        self._patches.place(self.warp, 0 * self._shifts)
+        zncc = self.zncc()
+        self._patches.place(self.warp, self._shifts)
+        return zncc
+
+    def solve(self, rounds: int) -> None:
+        """Gauss-Newton, until nothing moves."""
+        for _ in range(rounds):
+            step = np.abs(self._step())
+            if step[OFFSET] < self.tables.step_us / 200 and step[TIME_TERMS:].max() < 0.05:
+                break
+
+    def covariance(self) -> Floats:
+        """A jackknife over runs of pairs, as neighbours err alike, and what priors leave open."""
+        prior, pair = np.diag(self._spread**-2.0), self._patches.pair
+        count = min(_GROUPS, pair[-1] + 1)
+        starts = np.searchsorted(pair, np.arange(count) * (pair[-1] + 1) // count)
+        hessians, pulls = (np.add.reduceat(each, starts) for each in (self._hessians, self._pulls))
+        total = hessians.sum(axis=0) + prior
+        moves = np.linalg.solve(total - hessians, (pulls - pulls.mean(axis=0))[..., None])[..., 0]
+        inverse = np.linalg.inv(total)
+        return np.cov(moves.T, ddof=0) * (count - 1) + inverse @ prior @ inverse
+
+    def slowness(self) -> float:
+        """The most that one cell of error, common to all patches, could move the offset."""
+        total = self._hessians.sum(axis=0)
+        weight = total[TIME_TERMS : TIME_TERMS + 2, TIME_TERMS : TIME_TERMS + 2].trace() / 2
+        inverse = np.linalg.inv(total + np.diag(self._spread**-2.0))[OFFSET]
+        return float(np.sqrt(weight * inverse @ total @ inverse))
+
+    def _step(self) -> Floats:
+        patches, evidence = self._patches, self._patches.evidence(self._point_shifts())
+        timing = np.zeros((len(evidence.row), len(self.values)))
+        timing[:, OFFSET], timing[:, READOUT] = 1, evidence.row
+        timing[:, DRIFT] = self._progress[patches.pair]
+        moves = evidence.velocity[..., None] * timing[:, None]
+        moves[..., TIME_TERMS:] = patches.moves
+
+        # Heavy tails let a patch that fits badly take a large shift without pulling the others.
+        precision = np.linalg.inv(self._scatter)
+        trust = (_TAIL + 2) / (_TAIL + np.vecdot(self._shifts @ precision, self._shifts))
+        stiffness = trust[:, None, None] * precision
+        own = np.linalg.inv(evidence.precision + stiffness)
+        wanted = evidence.pull[..., None] + evidence.precision @ self._shifts[..., None]
+        # What no shift can imitate counts little: layers at two distances fake it.
+        damping = 1 / (1 + evidence.time_noise * self._period_us**2)
+        timed = damping[:, None] * timing
+        # Pairs of one run share their errors, so a run counts as one pair against the priors.
+        share = min(_GROUPS / len(self._progress), 1)
+        self._hessians = share * (
+            moves.mT @ (stiffness @ own @ evidence.precision) @ moves
+            + evidence.time_precision[:, None, None] * timed[..., None] * timing[:, None]
         )
-        return events, frames, values[..., 1:3] * inside[..., None]
+        pulls = (moves.mT @ (stiffness @ own @ wanted))[..., 0]
+        pulls = share * (pulls + evidence.time_pull[:, None] * timed)
+
+        prior = self._spread**-2.0
+        step = np.linalg.solve(
+            self._hessians.sum(axis=0) + np.diag(prior),
+            pulls.sum(axis=0) - prior * (self.values - self._expected),
+        )
+        step /= max(abs(step[OFFSET]) / (4 * self.tables.step_us), 1)
+        self.values, self._pulls = self.values + step, pulls - self._hessians @ step
+        self._shifts = (own @ (wanted - evidence.precision @ (moves @ step)[..., None]))[..., 0]
+        self._learn_scatter(own, trust, 1 - (own @ stiffness).trace(axis1=1, axis2=2) / 2)
+        patches.place(self.warp, self._shifts)
+        return step
+
+    def _learn_scatter(self, doubt: Floats, trust: Floats, say: Floats) -> None:
+        """Each patch has a say by how well its own pixels fix its shift."""
+        moments = trust[:, None, None] * (self._shifts[..., None] * self._shifts[:, None] + doubt)
+        learnt = np.average(moments, axis=0, weights=say**2 + 1e-12)
+        self._scatter = learnt + _LEAST_SCATTER**2 / 4 * np.eye(2)
+
+    def _point_shifts(self) -> Floats:
+        offset, drift, readout = self.values[:TIME_TERMS]
+        return offset + drift * self._progress[:, None] + readout * self._patches.rows
