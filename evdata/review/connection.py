@@ -43,7 +43,7 @@ def connect(dataset: Dataset | None, url: str | None, token: SecretStr | None) -
     if token and not url:
         raise FormatError("--token needs --url, the address of the server that it belongs to")
     choice = _Choice.load(_choice_path(dataset)) if dataset is not None else None
-    address = _address(url) if url else choice and choice.url
+    address = _address(url) if url else choice.url if choice else None
     own = server.running()
     if address is None or (own and address in (own.url, own.link)):
         if own is None:

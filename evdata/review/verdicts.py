@@ -118,6 +118,9 @@ class Verdicts:
         for withdrawn in known.keys() - {answer.author for answer in answers}:
             if known[withdrawn].state != "accepted":
                 del known[withdrawn]
+        if not given:
+            self._list_disagreement(clip, answers)
+            return
         changed = [
             author
             for author, (_, labels) in given.items()
@@ -125,7 +128,7 @@ class Verdicts:
         ]
         self.counts["answers"] += len(changed)
         holder = _holder(known)
-        leader = holder.author if holder else next(iter(given), None)
+        leader = holder.author if holder else next(iter(given))
         in_place = between(self._current, clip.span)
         if leader in changed:
             expected = holder.edits if holder else clip.edits

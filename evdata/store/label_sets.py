@@ -41,7 +41,7 @@ class LabelSets(Mapping[str, Labels]):
         return _retimed(labels, self._recording.clock(labels.stream).to_recording)
 
     def __contains__(self, name: object) -> bool:
-        return name in list(self) or (name == REVIEWED and self._reviewed_set() is not None)
+        return name in list(self) or self.source(name) != name
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._recording.record.labels | self._recording.record.edits)
@@ -51,7 +51,7 @@ class LabelSets(Mapping[str, Labels]):
 
     def own(self, name: str) -> Labels:
         """A set in its stream's own time."""
-        if name == REVIEWED and (source := self._reviewed_set()):
+        if (source := self.source(name)) != name:
             return restricted(self.own(source), self.reviewed_spans(source))
         record = self._recording.record
         layers = [self._read(kind[name]) for kind in (record.labels, record.edits) if name in kind]
@@ -59,10 +59,14 @@ class LabelSets(Mapping[str, Labels]):
             raise not_found("label set", name, self, self._recording.name)
         return layers[0].overlaid(layers[1]) if len(layers) == 2 else layers[0]
 
+    def source(self, name: str) -> str:
+        """The name of the stored set that a name reads from."""
+        return (self._reviewed_set() if name == REVIEWED else None) or name
+
     def own_edits(self, name: str) -> Labels | None:
         """Only what people wrote, in the stream's own time."""
         layer = self._recording.record.edits.get(name)
-        return layer and self._read(layer)
+        return self._read(layer) if layer else None
 
     def review_log(self, name: str) -> ReviewLog:
         return self._recording.record.reviews.get(name) or ReviewLog()
@@ -73,7 +77,7 @@ class LabelSets(Mapping[str, Labels]):
 
     def fingerprint(self, name: str) -> str:
         """A digest of what a set holds."""
-        if name == REVIEWED and (source := self._reviewed_set()):
+        if (source := self.source(name)) != name:
             return digest([self.fingerprint(source), self.reviewed_spans(source).tolist()])
         record = self._recording.record
         layers = record.labels.get(name), record.edits.get(name)
