@@ -6,18 +6,15 @@ an event costs one vector addition for each tile that its neighbourhood touches.
 
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.represent.checks import check_on_sensor
+from evdata.represent.vectors import TILE, grow_tiles
 
 _SIDE = 8
-_TILE = _SIDE * _SIDE
 _CACHE_LINE_BYTES = 64
 
 Tiles = NDArray[Any]
@@ -35,15 +32,17 @@ class Ages:
         # The image starts `radius` into the tiles, so no neighbourhood needs clipping.
         reach = (2 * radius + 2 * _SIDE - 1) // _SIDE
         rows, columns = ((side - 1) // _SIDE + reach for side in shape)
-        self._tiles = _aligned(np.full((rows, columns, _TILE), oldest, dtype))
+        self._tiles = _aligned(np.full((rows, columns, TILE), oldest, dtype))
         along = np.arange(reach * _SIDE) - np.arange(_SIDE)[:, None]
-        covered = ((along >= 0) & (along <= 2 * radius)).reshape(_SIDE, reach, _SIDE).astype(dtype)
-        self._rows = _aligned(np.repeat(covered, _SIDE, axis=-1))
-        self._columns = _aligned(np.tile(covered, _SIDE))
+        # For each place in a tile, 1 along the neighbourhood, and the top bit too at its middle.
+        steps = np.where(along == radius, oldest, (along >= 0) & (along <= 2 * radius))
+        steps = steps.reshape(_SIDE, reach, _SIDE).astype(dtype)
+        self._masks = _aligned(np.repeat(steps, _SIDE, axis=-1)), _aligned(np.tile(steps, _SIDE))
+        self._reach = (0,) * reach
 
     def update(self, events: Events) -> None:
         check_on_sensor(events)
-        _update(self._tiles, events.x, events.y, self._radius, self._rows, self._columns)
+        _update(self._tiles, events.x, events.y, self._masks, self._reach)
 
     def image(self) -> NDArray[np.uint8]:
         rows, columns, _ = self._tiles.shape
@@ -62,51 +61,22 @@ def _aligned(array: Tiles) -> Tiles:
     return copy
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _grow(_: Any, ages: Any, at: Any, rows: Any, row: Any, columns: Any, column: Any) -> Any:
-    """`ages[at] += rows[row] & columns[column]` on whole tiles, saturating.
-
-    LLVM has this as one operation on every processor, but does not find it in a loop.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        bits = ages.dtype.bitwidth
-        vector = ir.VectorType(ir.IntType(bits), _TILE)
-        places = []
-        for n in (0, 2, 4):
-            array = context.make_array(signature.args[n])(context, builder, arguments[n])
-            first = builder.bitcast(array.data, vector.as_pointer())
-            places.append(builder.gep(first, [arguments[n + 1]]))
-        old, in_rows, in_columns = (builder.load(place, align=1) for place in places)
-        add = numba.core.cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 2), f"llvm.uadd.sat.v{_TILE}i{bits}"
-        )
-        new = builder.call(add, [old, builder.and_(in_rows, in_columns)])
-        builder.store(new, places[0], align=1)
-
-    return numba.void(ages, numba.int64, rows, numba.int64, columns, numba.int64), emit
-
-
 @kernel
 def _update(
     tiles: Tiles,
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
-    radius: int,
-    rows: Tiles,
-    columns: Tiles,
+    masks: tuple[Tiles, Tiles],
+    reach: tuple[int, ...],
 ) -> None:
-    across, reach = tiles.shape[1], rows.shape[1]
+    """`reach` is as long as a neighbourhood is in tiles, which makes that a compiled constant."""
+    across, length = TILE * tiles.shape[1], TILE * len(reach)
     for i in range(len(x)):
         left, top = np.int64(x[i]), np.int64(y[i])
-        corner = top // _SIDE * across + left // _SIDE
-        row, column = top % _SIDE * reach, left % _SIDE * reach
-        for down in range(reach):
-            for along in range(reach):
-                at = corner + down * across + along
-                _grow(tiles, at, rows, row + down, columns, column + along)
-        own_x, own_y = np.uint64(left + radius), np.uint64(top + radius)
-        tiles[own_y >> 3, own_x >> 3, (own_y & 7) << 3 | own_x & 7] = 0
+        corner = top // _SIDE * across + left // _SIDE * TILE
+        grow_tiles(
+            tiles, corner, across, masks, (top % _SIDE * length, left % _SIDE * length), reach
+        )
 
 
 @kernel
@@ -114,9 +84,9 @@ def _draw(tiles: Tiles, levels: NDArray[np.uint8], black: int, image: NDArray[np
     for row in range(tiles.shape[0]):
         for column in range(tiles.shape[1]):
             is_lit = False
-            for i in range(_TILE):
+            for i in range(TILE):
                 is_lit |= tiles[row, column, i] < black
             if is_lit:
-                for i in range(_TILE):
+                for i in range(TILE):
                     level = levels[tiles[row, column, i]]
                     image[row * _SIDE + i // _SIDE, column * _SIDE + i % _SIDE] = level

@@ -13,7 +13,6 @@ from evdata.core.jit import kernel
 from evdata.represent.checks import off_sensor
 
 Cells = NDArray[np.uint32]
-Columns = tuple[NDArray[np.int64], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint8]]
 
 _BLOCK_EVENTS = 1 << 16
 
@@ -47,25 +46,10 @@ def _locate(
     polarity_step: int,
     cells: Cells,
 ) -> bool:
+    """In 32 bits throughout, which doubles the events in a vector."""
     last_x, last_y, is_off = np.uint16(width - 1), np.uint16(height - 1), False
+    row_step, step = np.uint32(width), np.uint32(polarity_step)
     for i in range(len(cells)):
-        cells[i] = p[i] * polarity_step + y[i] * width + x[i]
+        cells[i] = np.uint32(p[i] * step) + np.uint32(y[i] * row_step) + x[i]
         is_off |= (x[i] > last_x) | (y[i] > last_y) | (p[i] > 1)
     return not is_off
-
-
-def select(events: Events, keep: NDArray[np.bool_]) -> Events:
-    """`events[keep]`, several times faster."""
-    count = int(np.count_nonzero(keep))
-    kept = Events.allocate(count + 1, events.size)
-    _select(keep, events.columns, kept.columns)
-    return kept[:count]
-
-
-@kernel
-def _select(keep: NDArray[np.bool_], events: Columns, kept: Columns) -> None:
-    """Every event is written, and the next overwrites it if need be: no branch to mispredict."""
-    (t, x, y, p), (kept_t, kept_x, kept_y, kept_p), at = events, kept, np.uint64(0)
-    for i in range(len(keep)):
-        kept_t[at], kept_x[at], kept_y[at], kept_p[at] = t[i], x[i], y[i], p[i]
-        at += np.uint64(keep[i])

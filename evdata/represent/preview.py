@@ -1,5 +1,6 @@
 """Events as a picture."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,26 +16,28 @@ class Preview(Histogram):
     """An (h, w, 3) RGB image: white where the scene got brighter, blue where it got darker."""
 
     def finish(self, state: NDArray[np.uint8]) -> Image:
-        picture = np.empty((*state.shape[1:], 3), np.uint8)
-        _paint(state[0].reshape(-1), state[1].reshape(-1), picture.reshape(-1))
-        return picture
+        planes = np.empty((3, *state.shape[1:]), np.uint8)
+        darker, brighter = state.reshape(2, -1)
+        for plane, *levels in zip(
+            planes.reshape(3, -1), _BACKGROUND, _DARKER, _BRIGHTER, strict=True
+        ):
+            _shade(darker, brighter, *levels, plane)
+        return np.asarray(cv2.merge(planes))
 
     def planes(self, array: Image) -> Image:
         return np.moveaxis(array, -1, 0)
 
 
 @kernel
-def _paint(darker: NDArray[np.uint8], brighter: NDArray[np.uint8], picture: Image) -> None:
-    for i in range(len(darker)):
-        off, on = darker[i], brighter[i]
-        picture[3 * i] = _shade(off, on, 0)
-        picture[3 * i + 1] = _shade(off, on, 1)
-        picture[3 * i + 2] = _shade(off, on, 2)
-
-
-@kernel
-def _shade(off: int, on: int, channel: int) -> np.uint8:
+def _shade(
+    darker: Image, brighter: Image, ground: int, if_darker: int, if_brighter: int, plane: Image
+) -> None:
     """One event gives half of the colour, and more give all of it."""
-    ground, most = np.uint8(_BACKGROUND[channel]), max(off, on)
-    full = np.uint8(_BRIGHTER[channel]) if on > off else np.uint8(_DARKER[channel])
-    return ground if most == 0 else np.uint8((ground + full) >> 1) if most == 1 else full
+    blank, dark, bright = np.uint8(ground), np.uint8(if_darker), np.uint8(if_brighter)
+    half_dark, half_bright = np.uint8((ground + dark) // 2), np.uint8((ground + bright) // 2)
+    for i in range(len(plane)):
+        off, on = darker[i], brighter[i]
+        if on > off:
+            plane[i] = bright if on > 1 else half_bright
+        else:
+            plane[i] = dark if off > 1 else half_dark if off else blank

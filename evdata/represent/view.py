@@ -1,6 +1,6 @@
 """Undistorting, cropping and scaling, done to events so that no full-size frame is needed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -13,12 +13,14 @@ from evdata.core.events import MAX_SENSOR_SIDE, Events, check_size
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Rows
-from evdata.represent.cells import Columns, locate
+from evdata.represent.cells import locate
 from evdata.represent.checks import check_number, check_on_sensor, check_whole
+from evdata.represent.selection import Keep, select
 
 Coordinates = NDArray[np.uint16]
 
-_OUTSIDE = 0xFFFF
+_ROUNDING = 1e-6
+"""Puts a centre that lies exactly on an edge in the pixel after it."""
 _POINTS_ON_A_SIDE = 9
 
 
@@ -54,12 +56,7 @@ class View:
 
     def size_for(self, sensor: Size) -> Size:
         """The width and height of the result."""
-        _, _, width, height = self._region(self.after.size_for(sensor) if self.after else sensor)
-        if self.scale:
-            return check_size(
-                (max(round(width * self.scale), 1), max(round(height * self.scale), 1))
-            )
-        return self.size or (width, height)
+        return self._size(self.after.size_for(sensor) if self.after else sensor)
 
     def __call__(self, events: Events) -> Events:
         if self.after:
@@ -67,10 +64,15 @@ class View:
         check_on_sensor(events)
         (t, x, y, p), sensor = events.columns, events.size
         if self.undistort:
-            x, y = _lens_table(self._camera(sensor)).take(locate(events), axis=0).T
-        size, columns, rows = _tables(self, sensor)
-        moved, swap = Events.allocate(len(t), size), int(bool(self.swap_polarity))
-        return moved[: _move((t, x, y, p), columns, rows, swap, moved.columns)]
+            places = locate(events)
+            x, y = (table.take(places) for table in _lens_tables(self._camera(sensor)))
+        region, size = self._region(sensor), self._size(sensor)
+        new_x, new_y, inside = np.empty_like(x), np.empty_like(y), np.ones(len(t), np.bool_)
+        _move(x, sensor[0], region[0], region[2], size[0], new_x, inside)
+        _move(y, sensor[1], region[1], region[3], size[1], new_y, inside)
+        return select(
+            Events.unchecked(t, new_x, new_y, p ^ 1 if self.swap_polarity else p, size), inside
+        )
 
     def boxes(self, boxes: Rows, sensor: Size) -> Rows:
         """Boxes as they lie in the result: clipped to it, and without those outside it."""
@@ -79,12 +81,18 @@ class View:
         edges = corners(boxes)
         if self.undistort:
             edges = _undistorted_edges(self._camera(sensor), clip(edges, sensor))
-        (x, y, width, height), size = self._region(sensor), _tables(self, sensor)[0]
+        (x, y, width, height), size = self._region(sensor), self._size(sensor)
         edges = clip((clip(edges, sensor) - (x, y) * 2) * (size * 2) / ((width, height) * 2), size)
         return with_corners(boxes, edges)[area(edges) > 0]
 
     def _region(self, sensor: Size) -> tuple[int, int, int, int]:
         return self.crop or (0, 0, *sensor)
+
+    def _size(self, sensor: Size) -> Size:
+        _, _, width, height = self._region(sensor)
+        if self.scale:
+            return check_size((round(width * self.scale) or 1, round(height * self.scale) or 1))
+        return self.size or (width, height)
 
     def _camera(self, sensor: Size) -> Camera:
         assert self.undistort
@@ -97,24 +105,12 @@ class View:
 
 
 @lru_cache(16)
-def _tables(view: View, sensor: Size) -> tuple[Size, Coordinates, Coordinates]:
-    """The result's size, and where each column and row goes. One more stands for off the sensor."""
-    region, size = view._region(sensor), replace(view, after=None).size_for(sensor)
-    tables = []
-    for axis in (0, 1):
-        twice_centre = 2 * (np.arange(sensor[axis] + 1) - region[axis]) + 1
-        moved = twice_centre * size[axis] // (2 * region[2 + axis])
-        moved[(moved < 0) | (moved >= size[axis])] = moved[-1] = _OUTSIDE
-        tables.append(moved.astype(np.uint16))
-    return size, tables[0], tables[1]
-
-
-@lru_cache(16)
-def _lens_table(camera: Camera) -> Coordinates:
-    """Each pixel's undistorted x and y, or the sensor's size where that lies off it."""
+def _lens_tables(camera: Camera) -> Coordinates:
+    """Each pixel's undistorted x, and then its y, or the sensor's size where that lies off it."""
     pixels = np.indices(camera.size[::-1])[::-1].reshape(2, -1).T
     ideal = np.rint(_undistorted(camera, pixels))
-    return np.where((ideal >= 0) & (ideal < camera.size), ideal, camera.size).astype(np.uint16)
+    ideal = np.where((ideal >= 0) & (ideal < camera.size), ideal, camera.size)
+    return np.ascontiguousarray(ideal.T, np.uint16)
 
 
 def _undistorted(camera: Camera, pixels: Floats) -> Floats:
@@ -133,12 +129,26 @@ def _undistorted_edges(camera: Camera, edges: Floats) -> Floats:
 
 @kernel
 def _move(
-    events: Columns, columns: Coordinates, rows: Coordinates, swap: int, moved: Columns
-) -> int:
-    """Return how many stay. Each is written, and overwritten if it left: no branch to predict."""
-    (t, x, y, p), (new_t, new_x, new_y, new_p), at = events, moved, np.uint64(0)
-    for i in range(len(t)):
-        column, row = columns[x[i]], rows[y[i]]
-        new_t[at], new_x[at], new_y[at], new_p[at] = t[i], column, row, p[i] ^ swap
-        at += np.uint64((column | row) < MAX_SENSOR_SIDE)
-    return int(at)
+    old: Coordinates,
+    side: int,
+    start: int,
+    length: int,
+    new_side: int,
+    new: Coordinates,
+    inside: Keep,
+) -> None:
+    """Along one axis, the `length` pixels from `start` become `new_side` pixels."""
+    first, stop, scale = (
+        np.int32(max(start, 0)),
+        np.int32(min(start + length, side)),
+        new_side / length,
+    )
+    offset = (0.5 - start) * scale + _ROUNDING
+    for i in range(len(old)):
+        inside[i] &= (first <= np.int32(old[i])) & (np.int32(old[i]) < stop)
+    if length == new_side:
+        for i in range(len(old)):
+            new[i] = old[i] - start
+    else:
+        for i in range(len(old)):
+            new[i] = np.int32(old[i] * scale + offset)

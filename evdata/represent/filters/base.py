@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.model import Size
-from evdata.represent.cells import select
 from evdata.represent.checks import check_number, check_on_sensor, check_order
+from evdata.represent.selection import Keep, select
 
-Keep = NDArray[np.bool_]
 Stamps = NDArray[np.uint32]
 """Times since an origin that moves along, shifted up by `FLAG_BITS`. 0 is long ago.
 

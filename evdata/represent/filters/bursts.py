@@ -9,7 +9,9 @@ from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.core.samples import Times
 from evdata.represent.cells import Cells, locate
-from evdata.represent.filters.base import FLAG_BITS, Filter, Keep, Stamps, check_interval
+from evdata.represent.filters.base import FLAG_BITS, Filter, Stamps, check_interval
+from evdata.represent.selection import Keep
+from evdata.represent.vectors import AHEAD, prefetch
 
 _FIRST, _SECOND, _LATER = 1, 2, 4
 """An event's place in its burst, as bits of a set."""
@@ -82,6 +84,7 @@ def _rest(
     stamps: Stamps, cells: Cells, t: Times, origin: int, period: int, restart: bool, keep: Keep
 ) -> None:
     for i in range(len(t)):
+        prefetch(stamps, cells[min(i + AHEAD, len(t) - 1)])
         now, before = (t[i] - origin) << FLAG_BITS, np.int64(stamps[cells[i]])
         is_kept = now - before > period << FLAG_BITS
         stamps[cells[i]] = before + (now - before) * (is_kept | restart)
@@ -101,6 +104,7 @@ def _place(
 ) -> None:
     """A stamp's flags are whether its event continued a burst, and its polarity."""
     for i in range(len(t)):
+        prefetch(stamps, cells[min(i + AHEAD, len(t) - 1)])
         now, before = t[i] - origin, np.int64(stamps[cells[i]])
         continues = np.int64((now - (before >> FLAG_BITS) <= threshold) & (before & 1 == p[i]))
         stamps[cells[i]] = now << FLAG_BITS | continues << 1 | p[i]

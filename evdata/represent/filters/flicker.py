@@ -10,7 +10,9 @@ from evdata.core.jit import kernel
 from evdata.core.samples import Times
 from evdata.represent.cells import Cells, locate
 from evdata.represent.checks import check_number
-from evdata.represent.filters.base import FLAG_BITS, Filter, Keep, Stamps
+from evdata.represent.filters.base import FLAG_BITS, Filter, Stamps
+from evdata.represent.selection import Keep
+from evdata.represent.vectors import AHEAD, prefetch
 
 _CYCLES = 3
 _MAX_HZ = 100_000
@@ -56,14 +58,15 @@ def _follow(
 ) -> None:
     """A pixel has two stamps: its last event with the polarity, its last turn with the cycles."""
     for i in range(len(t)):
-        now, event, turn = (
-            t[i] - origin,
-            np.int64(stamps[cells[i], 0]),
-            np.int64(stamps[cells[i], 1]),
-        )
+        prefetch(stamps, 2 * cells[min(i + AHEAD, len(t) - 1)])
+        now, cell = t[i] - origin, cells[i]
+        event, turn = np.int64(stamps[cell, 0]), np.int64(stamps[cell, 1])
         cycles, since_turn = turn & _CYCLES, now - (turn >> FLAG_BITS)
-        if (p[i] > event & 1) & (now - (event >> FLAG_BITS) <= longest):
-            cycles = min(cycles + 1, _CYCLES) if shortest <= since_turn <= longest else 0
-            stamps[cells[i], 1], since_turn = now << FLAG_BITS | cycles, 0
-        stamps[cells[i], 0] = now << FLAG_BITS | p[i]
-        keep[i] = (cycles < _CYCLES) | (since_turn > longest)
+        # Arithmetic in place of branches, which the processor could not predict.
+        turns = (p[i] > event & 1) & (now - (event >> FLAG_BITS) <= longest)
+        in_band = (shortest <= since_turn) & (since_turn <= longest)
+        turn ^= (
+            turn ^ (now << FLAG_BITS | (cycles + (cycles < _CYCLES)) & -np.int64(in_band))
+        ) & -np.int64(turns)
+        stamps[cell, 0], stamps[cell, 1] = now << FLAG_BITS | p[i], turn
+        keep[i] = (turn & _CYCLES < _CYCLES) | (now - (turn >> FLAG_BITS) > longest)

@@ -14,7 +14,8 @@ from evdata.core.jit import kernel
 from evdata.core.samples import Times
 from evdata.represent.cells import Cells, locate
 from evdata.represent.checks import check_number
-from evdata.represent.filters.base import FLAG_BITS, Filter, Keep, Stamps, check_interval
+from evdata.represent.filters.base import FLAG_BITS, Filter, Stamps, check_interval
+from evdata.represent.selection import Keep
 
 _HOT_RATIO, _CHANCE_EVENTS = 10, 2
 
@@ -98,17 +99,19 @@ def _support(
     diagonals: bool,
     keep: Keep,
 ) -> None:
+    """An event stamps the pixels around it, which is quicker than reading theirs."""
     flat, width = stamps.reshape(-1), np.uint64(stamps.shape[1])
     one, two = np.uint64(1), np.uint64(2)
     for i in range(len(t)):
-        above = y[i] * width + x[i]
+        now, above = (t[i] - origin) << FLAG_BITS, y[i] * width + x[i]
         beside, below = above + width, above + two * width
-        latest = max(flat[above + one], flat[beside], flat[beside + two], flat[below + one])
+        keep[i] = now - flat[beside + one] < window << FLAG_BITS
+        flat[beside] = flat[beside + two] = now
         if diagonals:
-            latest = max(latest, flat[above], flat[above + two], flat[below], flat[below + two])
-        now = (t[i] - origin) << FLAG_BITS
-        flat[beside + one] = now
-        keep[i] = now - latest < window << FLAG_BITS
+            flat[above] = flat[above + one] = flat[above + two] = now
+            flat[below] = flat[below + one] = flat[below + two] = now
+        else:
+            flat[above + one] = flat[below + one] = now
 
 
 @kernel
