@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from evdata.core.errors import FormatError
 from evdata.core.jit import kernel
+from evdata.formats.sequences import blosc
+from evdata.formats.sequences.blosc import Bytes
 from evdata.formats.sequences.hdf5_file import is_cut
 
 MAX_CHUNK_BYTES = 1 << 30
 _BLOSC_FILTER = 32001
-
-Bytes = NDArray[np.uint8]
 
 
 class Array:
@@ -39,9 +39,10 @@ class Array:
         self._filters = [properties.get_filter(i)[0] for i in range(properties.get_nfilters())]
         self._is_direct = bool(
             self._filters
-            and set(self._filters) <= _FILTERS.keys()
+            and (set(self._filters) <= _FILTERS.keys() or self._filters == [_BLOSC_FILTER])
             and chunks[1:] == self.shape[1:]
             and self.dtype.kind in "biuf"
+            and self.dtype.itemsize <= 8
         )
         self.written_rows = self._written_rows(properties)
         """Fewer than the shape says where a writer stopped early. HDF5 would make up zeros."""
@@ -52,12 +53,18 @@ class Array:
         rows = self.chunk_rows
         firsts = range(start - start % rows, stop, rows)
         values = np.empty((len(firsts) * rows, *self.shape[1:]), self.dtype)
-        for first, out in zip(firsts, values.view(np.uint8).reshape(len(firsts), -1), strict=True):
-            self._read_chunk(first, out)
+        # Fetching takes h5py's lock, so it is done in one go.
+        fetch, corner = self._dataset.id.read_direct_chunk, (0,) * len(self.shape[1:])
+        chunks = [fetch((first, *corner)) for first in firsts]
+        if self._filters != [_BLOSC_FILTER]:
+            for chunk, out in zip(chunks, values.reshape(len(chunks), -1), strict=True):
+                self._decompress(*chunk, out.view(np.uint8))
+        elif not blosc.decompress(chunks, values):
+            return self._dataset[start:stop]
         return values[start - firsts[0] : stop - firsts[0]]
 
-    def _read_chunk(self, first: int, out: Bytes) -> None:
-        left_out, stored = self._dataset.id.read_direct_chunk((first, *[0] * len(self.shape[1:])))
+    def _decompress(self, left_out: int, stored: bytes, out: Bytes) -> None:
+        """A bit of `left_out` marks a filter that did not make this chunk smaller."""
         filters = [code for i, code in enumerate(self._filters) if not left_out >> i & 1]
         data = np.frombuffer(stored, np.uint8)
         while filters:
@@ -79,16 +86,6 @@ class Array:
             -(-n // c) for n, c in zip(self.shape[1:], dataset.chunks[1:], strict=True)
         )
         return min(count, dataset.id.get_num_chunks() // max(across, 1) * self.chunk_rows)
-
-
-def _blosc(data: Bytes, out: Bytes, _: int) -> int:
-    from numcodecs import blosc
-
-    # Blosc trusts the lengths in its header.
-    if data[:16].view("<u4")[1::2].tolist() != [len(out), len(data)]:
-        return -1
-    blosc.decompress(data, out)
-    return len(out)
 
 
 def _deflate(data: Bytes, out: Bytes, _: int) -> int:
@@ -139,6 +136,5 @@ _FILTERS: dict[int, Callable[[Bytes, Bytes, int], int]] = {
     h5py.h5z.FILTER_DEFLATE: _deflate,
     h5py.h5z.FILTER_SHUFFLE: _unshuffle,
     h5py.h5z.FILTER_LZF: _lzf,
-    _BLOSC_FILTER: _blosc,
 }
 """Each fills `out`, and returns how many bytes the data stood for."""

@@ -19,7 +19,7 @@ from evdata.formats.sequences.hdf5_file import DAMAGE, is_cut, opened, reading
 from evdata.formats.sequences.streams import add_stream, as_rows, skip
 from evdata.formats.source import Source, StreamInfo
 
-_BLOCK_EVENTS = 1 << 18
+_BLOCK_EVENTS = 1 << 19
 _BLOCK_ROWS = 1 << 16
 _SALVAGE_STEPS = 256
 MAX_FRAMES = 1 << 24

@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import h5py
 import hdf5plugin
+import numba
 import numpy as np
 import pytest
 
@@ -13,6 +14,7 @@ import evdata
 from evdata import EvdataError
 from evdata.formats.hints import Hints
 from evdata.formats.reading import open_source
+from evdata.formats.sequences import blosc
 from evdata.formats.sequences.dsec_events import write_dsec
 from evdata.formats.sequences.hdf5_array import Array, _lzf
 from evdata.formats.source import Source, StreamInfo
@@ -25,6 +27,7 @@ FILTERS = {
     "none": {},
     "blosc": BLOSC,
     "blosc bits": dict(hdf5plugin.Blosc("lz4", 5, hdf5plugin.Blosc.BITSHUFFLE)),
+    "blosc unshuffled": dict(hdf5plugin.Blosc("zstd", 5, hdf5plugin.Blosc.NOSHUFFLE)),
     "lzf": {"compression": "lzf"},
     "shuffled lzf": {"compression": "lzf", "shuffle": True},
     "shuffled gzip": {"compression": "gzip", "shuffle": True},
@@ -75,6 +78,32 @@ def test_lzf_stays_in_bounds_whatever_the_bytes():
         out = np.zeros(random.integers(1, 60), np.uint8)
         # Plain Python checks every index.
         assert _lzf(data.astype(np.uint8), out, 1) == _lzf.py_func(data.tolist(), out.copy(), 1)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "i8"])
+def test_blosc_takes_the_fast_path_and_stays_in_bounds_whatever_the_bytes(
+    tmp_path, monkeypatch, dtype
+):
+    random = np.random.default_rng(5)
+    values = np.r_[np.arange(70_000) // 50, random.integers(0, 2**62, 90_000)].astype(dtype)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("a", data=values, chunks=(40_000,), **BLOSC)
+    with h5py.File(tmp_path / "a.h5") as file:
+        chunks = [file["a"].id.read_direct_chunk((40_000 * n,)) for n in range(4)]
+    out = np.empty_like(values)
+    assert blosc.decompress(chunks, out)
+    assert np.array_equal(out, values)
+
+    checked = numba.njit(boundscheck=True)
+    for name in ("_word", "_list_blocks", "_unshuffle") if dtype == "u4" else ():
+        monkeypatch.setattr(blosc, name, checked(getattr(blosc, name).py_func))
+    refused = 0
+    for _ in range(300):
+        data = bytearray(chunks[1][1][: random.integers(60) if random.random() < 0.2 else None])
+        for spot in random.integers(0, 48, 2)[: len(data) // 48]:
+            data[spot] = random.integers(256)
+        refused += not blosc.decompress([(0, bytes(data))], out[:40_000])
+    assert 0 < refused < 300
 
 
 def write_columns(file):
