@@ -50,6 +50,8 @@ class Bag(ABC):
     def first_messages(self, names: Set[str], count: int) -> dict[str, list[Message]]:
         heads: dict[str, list[Message]] = {name: [] for name in names}
         wanted = set(names)
+        if not wanted:
+            return {}
         for message in self.messages(wanted):
             head = heads[message.topic.name]
             # A copy, so that a small message does not keep its whole chunk in memory.

@@ -16,7 +16,8 @@ _STORAGE: dict[str, type[Bag]] = {".db3": Db3Bag, ".mcap": McapBag}
 
 def is_bag_folder(folder: Path) -> bool:
     if (folder / _METADATA).is_file():
-        return _ROOT_KEY.encode() in (folder / _METADATA).read_bytes()
+        with (folder / _METADATA).open("rb") as file:
+            return _ROOT_KEY.encode() in file.read(4096)
     return bool(_numbered_files(folder))
 
 

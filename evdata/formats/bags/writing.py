@@ -12,7 +12,7 @@ from rosbags.rosbag1 import Writer as Ros1Writer
 from evdata.core import progress
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
-from evdata.core.samples import ROW_TYPES, Frame
+from evdata.core.samples import ROW_TYPES, Frame, Rows
 from evdata.formats.bags.encoding import Encoded, Encoder
 from evdata.formats.source import EncodedVideo, Source
 from evdata.formats.video import VideoReader
@@ -27,7 +27,7 @@ _LATCHED_QOS = (
     "avoid_ros_namespace_conventions: false}"
 )
 
-Piece = Events | Frame | Any
+Piece = Events | Frame | Rows
 
 
 def write_ros1(path: Path, source: Source) -> None:
