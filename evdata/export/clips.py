@@ -67,7 +67,7 @@ def labelled_clips(selection: Selection, kinds: tuple[Kind, ...]) -> list[Clip]:
         clips.append(whole.part(start - reach, stop + reach))
         if lost := len(whole.labels.times) - len(clips[-1].labels.times):
             selection.notes.append(
-                f"left out {lost:,} instants of {name}: they have no {stream.name}"
+                f"left out {lost:,} instants of {name}: outside its {stream.name}"
             )
     return [each for each in clips if len(each.labels.times)]
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from evdata.core import progress
 from evdata.core.events import Events
 from evdata.core.labels import spans_around, within
-from evdata.core.samples import Rows, Times, nearest_index
+from evdata.core.samples import Kind, Rows, Times, nearest_index
 from evdata.export.clips import part_name
 from evdata.export.depth_view import Depth, DepthView
 from evdata.export.selection import Selection, Stretch
@@ -60,8 +60,8 @@ def write_evfly_set(folder: Path, selection: Selection) -> Counter[str]:
 
 
 def _streams(recording: Recording, selection: Selection) -> _Streams:
-    kinds = ("events", "depth", "poses", "commands")
-    names = {kind: found[0] for kind in kinds if (found := selection.streams(recording, kind))}
+    kinds: tuple[Kind, ...] = ("events", "depth", "poses", "commands")
+    names: dict[Kind, str] = {kind: found[0] for kind in kinds if (found := selection.streams(recording, kind))}
     if missing := [kind for kind in kinds[:2] if kind not in names]:
         selection.leave_out(recording, f"it has no {missing[0]}")
         return {}
@@ -141,7 +141,7 @@ def _normalised(metres: Depth) -> Depth:
     return np.where(np.isnan(metres), cv2.erode(depth, _HOLE_FILLER), depth)
 
 
-def _brightness_change(events: Events) -> NDArray[np.float64]:
+def _brightness_change(events: Events) -> NDArray[np.floating]:
     width, height = events.size
     cells, signs = events.y.astype(int) * width + events.x, 2.0 * events.p - 1
     return _CONTRAST * np.bincount(cells, signs, width * height).reshape(height, width)

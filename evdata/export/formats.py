@@ -30,7 +30,8 @@ class SetFormat(NamedTuple):
 
 
 _ALL = get_args(Kind)
-PREVIEW = FileFormat("mp4", ".mp4", "evdata.export.preview:write_preview", CAMERA_KINDS, False)
+_CAMERAS = tuple(kind for kind in _ALL if kind in CAMERA_KINDS)
+PREVIEW = FileFormat("mp4", ".mp4", "evdata.export.preview:write_preview", _CAMERAS, False)
 """Its writer needs random access, and so takes the recording in place of a `Source`."""
 
 FORMATS = (

@@ -53,13 +53,14 @@ def write_preview(path: Path, recording: Recording, names: list[str], selection:
 
 def _labels_on(recording: Recording, stream: str, selection: Selection) -> Labels | None:
     asked = selection.label_set if selection.options.labels else None
-    for name in (asked, stream):
-        if name in recording.labels and recording.labels[str(name)].stream == stream:
-            if not (problem := staleness(recording, str(name))):
-                return recording.labels[str(name)]
+    for name in sorted(recording.labels, key=lambda name: (name != asked, name != stream)):
+        if (labels := recording.labels[name]).stream == stream:
+            if not (problem := staleness(recording, name)):
+                return labels
             if name == asked:
                 raise NotReadyError(problem)
             selection.notes.append(f"not drawn: {problem}")
+            break
     return None
 
 

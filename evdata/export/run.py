@@ -42,7 +42,7 @@ def _export_set(selection: Selection, kind: SetFormat) -> Entry:
     """All or nothing, since a set that lacked a recording would pass for whole."""
     destination = Destination(selection.options.dest)
     names = [recording.name for recording in selection.recordings]
-    identity = _identity(selection, selection.dataset.root.content, names)
+    identity = _identity(selection, selection.recordings, kind)
     if made := destination.already_made(identity):
         return made
     destination.require_empty()
@@ -75,7 +75,7 @@ def _export_recordings(selection: Selection, kind: FileFormat) -> list[Entry]:
     entries, failed = [], {}
     for recording in progress.track([r for r in selection.recordings if plans[r.name]], "export"):
         plan = plans[recording.name]
-        identity = _identity(selection, recording.name, recording.record, recording.known_rig)
+        identity = _identity(selection, [recording], kind)
         try:
             if is_file:
                 plan = {dest.name: next(iter(plan.values()))}
@@ -120,8 +120,20 @@ def _write_files(
     return entry | {"split": recording.split, "notes": selection.notes[earlier:]}
 
 
-def _identity(selection: Selection, *inputs: Any) -> str:
-    return digest([provenance.identity(selection.options, exclude=("dest",)), *inputs])
+def _identity(selection: Selection, recordings: list[Recording], kind: FileFormat | SetFormat) -> str:
+    """Of only what the files depend on, so that a recipe's later steps do not spoil its rerun."""
+    options, inputs = selection.options, {}
+    for recording in recordings:
+        keys = ["streams", *["split"] * isinstance(kind, SetFormat)]
+        if isinstance(kind, SetFormat) or kind is PREVIEW:
+            usual = [name for name in recording.labels if name in recording or name == options.labels]
+            for name in usual or recording.labels:
+                keys += [f"labels/{name}", *recording.labels.stale(name)]
+        inputs[recording.name] = (
+            {key: recording.fingerprint(key) for key in [*keys, "rig"]},
+            [recording.clock(name) for name in recording],
+        )
+    return digest([provenance.identity(options, exclude=("dest",)), inputs])
 
 
 def _entry(selection: Selection, recordings: list[str], files: list[str], summary: str) -> Entry:

@@ -44,7 +44,7 @@ def plan(options: LabelImport) -> Plan:
 
 
 def import_labels(recording: Recording, options: LabelImport) -> Outcome:
-    cameras = [name for kind in CAMERA_KINDS for name in recording.names(kind)]
+    cameras = [name for name, each in recording.record.streams.items() if each.kind in CAMERA_KINDS]
     if options.on not in cameras:
         raise not_found("camera stream", options.on, cameras, recording.name)
     stream = recording[options.on]

@@ -10,7 +10,7 @@ from evdata.export.formats import FORMATS, PREVIEW, FileFormat
 from evdata.export.sources import as_source
 from evdata.formats import event_table
 from evdata.store.change import Change
-from tests.export.stored import names_in, rows, store
+from tests.export.stored import in_split, names_in, rows, store
 from tests.formats.labels.label_samples import text_file
 from tests.support import command, mot_file, random_events, raw_file, snapshot
 
@@ -97,6 +97,7 @@ def test_nothing_is_overwritten_and_the_other_recordings_go_on(dataset, out):
     with pytest.raises(EvdataError, match=r"2 exported, 1 failed, first b: .*b\.csv exists"):
         stages.export(dataset, out, format="csv")
     assert mine.read_text() == "mine\n"
+    store(dataset, "c", entries=in_split("val"))
     assert stages.export(dataset, out, format="csv", where="day=c").status == "unchanged"
     mine.unlink()
     assert stages.export(dataset, out, format="csv").status == "done"

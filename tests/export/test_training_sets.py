@@ -85,6 +85,14 @@ def test_coco_loads_in_pycocotools_and_pictures_show_their_windows(dataset, even
     assert ((picture.max(-1) > 60) == lit).all()
 
 
+def test_mot_loads_in_motmetrics(dataset, events, out):
+    peer = pytest.importorskip("motmetrics")
+    stages.export(dataset, out, format="mot")
+    table = peer.io.loadtxt(out / "train/a~002/gt/gt.txt", fmt="mot16", min_confidence=1)
+    assert table.index.tolist() == [(1, 1), (2, 1), (3, 1)]
+    assert table.to_numpy()[0].tolist() == [144, 20.5, 16, 10, 1, 2, 1]
+
+
 def test_mot_starts_a_new_sequence_after_unlabelled_time(dataset, events, out):
     stages.export(dataset, out, format="mot")
     for name, frames, length in (("a~001", [1, 3, 4, 5, 6, 7], 7), ("a~002", [1, 2, 3], 3)):
@@ -94,7 +102,6 @@ def test_mot_starts_a_new_sequence_after_unlabelled_time(dataset, events, out):
         assert names_in(folder / "img1") == [f"{n + 1:06d}.png" for n in range(length)]
         truth = np.loadtxt(folder / "gt/gt.txt", delimiter=",")
         assert truth[:, 0].tolist() == frames
-    assert truth[0].tolist() == [1, 1, 145, 21.5, 16, 10, 1, 2, 1]
 
 
 @pytest.mark.parametrize("start", [START, 1_700_000_000_000_000])
@@ -197,6 +204,7 @@ def test_stale_labels_are_refused(pair, out, tmp_path, kind):
 
 def test_a_set_is_made_once_and_never_mixed_with_another(dataset, events, out):
     assert stages.export(dataset, out, format="coco").status == "done"
+    evdata.open(dataset)["a"].write_labels("events", evdata.make_boxes(t=START, x=0, y=0, w=1, h=1), name="other")
     assert stages.export(dataset, out, format="coco").status == "unchanged"
     before = snapshot(out)
     with pytest.raises(EvdataError, match="already holds"):

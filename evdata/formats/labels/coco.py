@@ -31,7 +31,7 @@ class _Image(Foreign):
 
 class _Category(Foreign):
     id: int
-    name: str
+    name: str = Field(min_length=1)
 
 
 class _Annotation(Foreign):

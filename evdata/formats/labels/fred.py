@@ -18,7 +18,9 @@ CLASSES = ("drone",)
 
 _NUMBER = r"([-+]?\d{1,20}(?:\.\d{0,30})?(?:[eE][-+]?\d\d?)?)"
 _NEXT = rf"(?:\s*[,;]\s*|\s+){_NUMBER}"
-_LINE = re.compile(rf"{_NUMBER}\s*:\s*{_NUMBER}{_NEXT * 3}(?:{_NEXT}(?:\s*[,;].*)?)?")
+_LINE = re.compile(rf"{_NUMBER}\s*:\s*{_NUMBER}{_NEXT * 3}(?:{_NEXT}(?:[\s,;].*)?)?")
+_SPOILT_LINE = re.compile(r"^[-\d.]+\s*:|(\d[,;]\s*[-\d.]+){2}")
+"""Tells a bad first row from a title."""
 
 
 def read_fred(path: Path, target: Target | None = None) -> LabelFile:
@@ -29,7 +31,7 @@ def read_fred(path: Path, target: Target | None = None) -> LabelFile:
         if match := _LINE.fullmatch(line):
             times.append(round(Decimal(match[1]) * 1_000_000))
             rows.append(match.groups(str(NO_TRACK))[1:])
-        elif line and line[0] != "#" and (rows or line[0].isdigit()):
+        elif line and line[0] != "#" and (rows or _SPOILT_LINE.search(line)):
             raise FormatError(
                 f"{path} line {number} is {text[:80]!r}; expected seconds: x1, y1, x2, y2[, id]"
             )

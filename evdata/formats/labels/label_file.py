@@ -86,7 +86,7 @@ def checked_boxes(path: Path | str, **fields: ArrayLike) -> tuple[Rows, dict[str
             )
     if "track_id" in columns:
         columns["track_id"] = _small_ids(columns["track_id"])
-    boxes = make_boxes(**{"origin": Origin.IMPORTED, **columns})
+    boxes = make_boxes(**{"origin": np.asarray(Origin.IMPORTED)} | columns)
     flat = np.minimum(boxes["w"], boxes["h"]) == 0
     return boxes[~flat], {"flat_boxes_left_out": int(flat.sum())}
 

@@ -18,9 +18,7 @@ from evdata.core.errors import FormatError
 from evdata.formats.labels.documents import Foreign, parse, read_json
 from evdata.formats.labels.image_names import place_images
 from evdata.formats.labels.label_file import LabelFile, Target
-from evdata.formats.labels.regions import TRACK, Numbers, Regions, region_boxes
-
-__all__ = ["Regions", "read_label_studio", "region_boxes"]
+from evdata.formats.labels.regions import TRACK, Numbers, region_boxes
 
 _MEDIA = re.compile(r"(?i)\.(?:(mp4|webm|mov|mkv|avi|m4v)|png|jpe?g|bmp|webp|tiff?)(?=$|[?&#])")
 _DURATION_TOLERANCE = 0.02
@@ -64,7 +62,13 @@ def read_label_studio(path: Path, target: Target) -> LabelFile:
     tasks = parse(path, list[_Task], document if isinstance(document, list) else [document])
     if not all(task.model_fields_set for task in tasks):
         raise FormatError(f"{path} holds no Label Studio tasks; export as JSON, not JSON-MIN")
-    answered = _answered(path, tasks)
+    found = _read_answers(path, _answered(path, tasks), target)
+    if found.counts.get("other_regions_left_out") and not len(found.boxes):
+        raise FormatError(f"{path} has regions, but no rectangles; evdata reads only those")
+    return found
+
+
+def _read_answers(path: Path, answered: list[tuple[_Task, Result]], target: Target) -> LabelFile:
     videos = [(task, result) for task, result in answered if _is_video(task, result)]
     if not videos:
         return _read_images(path, answered, target)

@@ -78,7 +78,7 @@ def region_boxes(
     regions = parse(source, list[_Region], result)
     drawn = [region for region in regions if region.type in (TRACK, *RECTANGLES)]
     # With separate Labels and Rectangle tags, the class comes as a second region of the same id.
-    named = {
+    named: dict[str | None, list[str] | None] = {
         region.id: parse(source, _Value, region.value).labels
         for region in regions
         if region.type == "labels" and region.id
@@ -86,7 +86,7 @@ def region_boxes(
     classes: dict[str, int] = {}
     pieces, total, flat = [np.empty(0, BOX)], 0, 0
     for number, region in enumerate(drawn):
-        value = parse(source, _Value, region.value)
+        value = parse(f"{source}, region {region.id or number + 1}", _Value, region.value)
         name = (value.labels or value.rectanglelabels or named.get(region.id) or [UNNAMED])[0]
         keys = value.sequence
         if region.type != TRACK:
@@ -108,9 +108,21 @@ def region_boxes(
         pieces.append(boxes)
         flat += counts["flat_boxes_left_out"]
     ids = [region.id for region in drawn]
-    others = sum(region.type not in (TRACK, *RECTANGLES, "labels") for region in regions)
+    others = _count_others(source, regions, set(filter(None, ids)))
     counts = {"flat_boxes_left_out": flat, "other_regions_left_out": others}
     return Regions(sort_boxes(np.concatenate(pieces)), tuple(classes), ids, counts)
+
+
+def _count_others(source: Path | str, regions: list[_Region], box_ids: set[str]) -> int:
+    """Of the regions that are no box. One with a box's id, such as its class, is a part of that."""
+    others = [r for r in regions if r.type not in (TRACK, *RECTANGLES) and r.id not in box_ids]
+    for region in others:
+        if "sequence" in region.value or "height" in region.value:
+            raise FormatError(
+                f"{source} has a box of the type {region.type[:40]!r}; "
+                f"evdata reads {TRACK}, {' and '.join(RECTANGLES)}"
+            )
+    return len(others)
 
 
 def _expanded(

@@ -29,7 +29,7 @@ _LARGEST_SHARE = 2
 
 
 class _Settings(Foreign):
-    names: list[str] | dict[int, str]
+    names: dict[int, str]
 
 
 def read_yolo(path: Path, target: Target) -> LabelFile:
@@ -112,5 +112,7 @@ def _rows(file: Path) -> Floats:
 def _read_classes(path: Path) -> tuple[str, ...]:
     if path.suffix not in (".yaml", ".yml"):
         return read_class_list(path)
-    names = parse(path, _Settings, read_yaml(path)).names
-    return tuple(names) if isinstance(names, list) else numbered_classes(path, names)
+    settings = read_yaml(path)
+    if isinstance(settings.get("names"), list):
+        settings["names"] = dict(enumerate(settings["names"]))
+    return numbered_classes(path, parse(path, _Settings, settings).names)

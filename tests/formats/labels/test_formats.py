@@ -178,3 +178,33 @@ def test_another_package_adds_a_format(tmp_path, monkeypatch):
     text_file(tmp_path / "mine-1.dist-info/entry_points.txt", entry)
     monkeypatch.syspath_prepend(tmp_path)
     assert registry.recognise(text_file(tmp_path / "a.txt", ["mine"])).name == "Mine"
+
+
+@pytest.mark.parametrize(
+    ("region", "message"),
+    [
+        ({"type": "polygonlabels", "value": {"points": [[1, 2]]}}, "no rectangles"),
+        (track([(1, True, *BOX)]) | {"type": "VideoBox"}, "of the type 'VideoBox'"),
+    ],
+)
+def test_shapes_that_are_not_read_do_not_make_a_video_empty(region, message, tmp_path):
+    with pytest.raises(EvdataError, match=message):
+        read_label_studio(json_file(tmp_path / "a.json", [task([region], video="a.mp4")]), TARGET)
+
+
+def test_a_rectangles_class_may_come_as_a_region_of_its_own():
+    place = samples.percent(*BOX)
+    result = [
+        {"id": "r", "type": "rectangle", "value": place},
+        {"id": "r", "type": "labels", "value": place | {"labels": ["bird"]}},
+    ]
+    found = region_boxes(result, SIZE)
+    assert (found.classes, len(found.boxes), any(found.counts.values())) == (("bird",), 1, False)
+
+
+def test_fred_skips_a_title_but_not_a_bad_first_row(tmp_path):
+    row = "0.5:\t1\t2\t3\t4\t7\tDJI Mini 2"
+    boxes = read_fred(text_file(tmp_path / "a.txt", ["Flight 3, 12:30", row])).boxes
+    assert boxes[["t", "track_id"]].tolist() == [(500_000, 7)]
+    with pytest.raises(EvdataError, match="line 1"):
+        read_fred(text_file(tmp_path / "a.txt", ["n/a: 1, 2, 3, 4", row]))
