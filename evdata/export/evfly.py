@@ -24,8 +24,8 @@ from evdata.export.selection import Selection, Stretch
 from evdata.represent.brightness import grey
 from evdata.store.recording import Recording
 
-FAR_M = 30.0
-"""The depth that evfly's real recordings store as 1."""
+_REAL_FAR_M, _FLOWN_FAR_M = 30.0, 90.0
+"""The depth that is 1 in evfly's real recordings, and in its simulated flights with commands."""
 _CONTRAST = 0.2
 _PLACEHOLDER_SPEED = 4.0
 """evfly divides by the speed, and gives its own real recordings this one, straight ahead."""
@@ -40,6 +40,9 @@ def write_evfly_set(folder: Path, selection: Selection) -> Counter[str]:
     for recording in selection.recordings:
         if streams := _streams(recording, selection):
             found[recording.name] = streams
+    are_flown = all("commands" in streams for streams in found.values())
+    far_m = selection.options.far_m or (_FLOWN_FAR_M if are_flown else _REAL_FAR_M)
+    selection.notes.append(f"a depth of 1 is {far_m:g} m")
     for stretch in selection.stretches([r for r in selection.recordings if r.name in found]):
         recording, streams = stretch.recording, found[stretch.recording.name]
         runs = _runs(stretch, streams)
@@ -54,6 +57,7 @@ def write_evfly_set(folder: Path, selection: Selection) -> Counter[str]:
                 name = part_name(recording.name, number, len(runs))
                 group = file.create_group(name)
                 group["dirs"], group["dirs_ids"] = name, len(file) - 1
+                group.attrs["far_m"] = far_m
                 _write_trajectory(group, streams, frames, view)
                 counts[stretch.split] += len(frames)
     return counts
@@ -61,7 +65,9 @@ def write_evfly_set(folder: Path, selection: Selection) -> Counter[str]:
 
 def _streams(recording: Recording, selection: Selection) -> _Streams:
     kinds: tuple[Kind, ...] = ("events", "depth", "poses", "commands")
-    names: dict[Kind, str] = {kind: found[0] for kind in kinds if (found := selection.streams(recording, kind))}
+    names: dict[Kind, str] = {
+        kind: found[0] for kind in kinds if (found := selection.streams(recording, kind))
+    }
     if missing := [kind for kind in kinds[:2] if kind not in names]:
         selection.leave_out(recording, f"it has no {missing[0]}")
         return {}
@@ -104,7 +110,7 @@ def _write_trajectory(group: h5py.Group, streams: _Streams, frames: range, view:
     ims, evs = images("ims", len(times), fill=1), images("evs", len(times) - 1)
     for row, t in enumerate(progress.track(times.tolist(), group.name[1:])):
         metres = view(depth[frames[row]])
-        depths[row], known[row] = _normalised(metres), np.isfinite(metres)
+        depths[row], known[row] = _filled(metres / group.attrs["far_m"]), np.isfinite(metres)
         if video is not None and (number := video.nearest(t)) is not None:
             ims[row] = grey(video[number]) / 255
         if row:
@@ -113,8 +119,9 @@ def _write_trajectory(group: h5py.Group, streams: _Streams, frames: range, view:
 
 def _states(times: Times, streams: _Streams) -> NDArray[np.float32]:
     data = np.zeros((len(times), 21), np.float32)
-    data[:, 0], data[:, 1], data[:, 3] = np.arange(len(times)), (times - times[0]) / 1e6, 1
-    data[:, 13] = _PLACEHOLDER_SPEED
+    data[:, 0], data[:, 1] = np.arange(len(times)), (times - times[0]) / 1e6
+    # A pose of all zeros is how evfly's real recordings show that their commands are made up.
+    data[:, 3], data[:, 13] = "commands" in streams, _PLACEHOLDER_SPEED
     if "poses" in streams:
         poses = _nearest_rows(streams["poses"], times)
         known = streams["poses"].rows
@@ -135,10 +142,10 @@ def _nearest_rows(stream: Any, times: Times) -> Rows:
     return stream.rows[[nearest_index(stream.times, t) for t in times.tolist()]]
 
 
-def _normalised(metres: Depth) -> Depth:
+def _filled(shares: Depth) -> Depth:
     """evfly has no unknown depth. A hole takes the nearest surface beside it, and else is far."""
-    depth = np.minimum(np.nan_to_num(metres / np.float32(FAR_M), nan=1), 1)
-    return np.where(np.isnan(metres), cv2.erode(depth, _HOLE_FILLER), depth)
+    depth = np.minimum(np.nan_to_num(shares, nan=1), 1)
+    return np.where(np.isnan(shares), cv2.erode(depth, _HOLE_FILLER), depth)
 
 
 def _brightness_change(events: Events) -> NDArray[np.floating]:

@@ -120,13 +120,17 @@ def _write_files(
     return entry | {"split": recording.split, "notes": selection.notes[earlier:]}
 
 
-def _identity(selection: Selection, recordings: list[Recording], kind: FileFormat | SetFormat) -> str:
+def _identity(
+    selection: Selection, recordings: list[Recording], kind: FileFormat | SetFormat
+) -> str:
     """Of only what the files depend on, so that a recipe's later steps do not spoil its rerun."""
     options, inputs = selection.options, {}
     for recording in recordings:
         keys = ["streams", *["split"] * isinstance(kind, SetFormat)]
         if isinstance(kind, SetFormat) or kind is PREVIEW:
-            usual = [name for name in recording.labels if name in recording or name == options.labels]
+            usual = [
+                name for name in recording.labels if name in recording or name == options.labels
+            ]
             for name in usual or recording.labels:
                 keys += [f"labels/{name}", *recording.labels.stale(name)]
         inputs[recording.name] = (

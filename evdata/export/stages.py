@@ -28,6 +28,8 @@ class Export(RecordingOptions):
     """The time that a picture of events shows, centred on its instant."""
     every: int = Field(1, ge=1)
     """Write only one in this many labelled instants as an image."""
+    far_m: float | None = Field(None, gt=0)
+    """The depth that evfly's files store as 1. By default 90 with commands, and else 30."""
 
 
 STAGES = (Stage("export", Export, "evdata.export.run:export", Scope.DATASET, ("dataset", "dest")),)

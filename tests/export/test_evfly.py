@@ -2,6 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
+import evdata
 from evdata import EvdataError, stages
 from evdata.core.camera import Camera
 from evdata.core.rig import Rig
@@ -19,7 +20,7 @@ def wall(millimetres, size=SIZE):
 
 
 def test_a_flight_fills_the_arrays_and_columns_that_evfly_reads(dataset, out):
-    depth = wall(3000)
+    depth = wall(9000)
     depth[10, 10] = depth[20:40, 20:40] = 0
     t = 10_000 * np.arange(111)
     store(
@@ -33,7 +34,7 @@ def test_a_flight_fills_the_arrays_and_columns_that_evfly_reads(dataset, out):
         commands=rows("commands", t, velocity=(4, -3, 0)),
     )
     result = stages.export(dataset, out, format="evfly")
-    assert (result["instants"], result["notes"]) == ({"val": 7}, [])
+    assert (result["instants"], result["notes"]) == ({"val": 7}, ["a depth of 1 is 90 m"])
     with h5py.File(out / "val.h5") as file:
         lengths = {name: group["trajlength"][()] for name, group in file.items()}
         run = {name: array[()] for name, array in file["forest~002"].items()}
@@ -49,6 +50,11 @@ def test_a_flight_fills_the_arrays_and_columns_that_evfly_reads(dataset, out):
         for p in (0, 1)
     )
     np.testing.assert_allclose(run["evs"][1], 0.2 * (brighter - darker), atol=1e-6)
+
+    stages.ingest(dataset, "back", out / "val.h5", topics="forest~002")
+    back = evdata.open(dataset)["back"]
+    assert back.depth()[0][0, 0] == pytest.approx(9, abs=0.002)
+    assert back["commands"][0]["velocity"].tolist() == [4, -3, 0]
 
 
 def test_another_cameras_depth_moves_by_its_parallax(dataset, out):

@@ -6,6 +6,7 @@ import pytest
 
 import evdata
 from evdata import EvdataError, stages
+from evdata.core.clock import Clock
 from evdata.export.formats import FORMATS, PREVIEW, FileFormat
 from evdata.export.sources import as_source
 from evdata.formats import event_table
@@ -160,3 +161,16 @@ def test_the_command_says_what_it_wrote_and_left_out(pair, out):
     run = command("export", pair, out, "--format", "csv", "--recording", "ta*")
     lines = ["take.csv: events", "left out rgb of take: csv holds no frames"]
     assert (run.returncode, run.stdout.splitlines()) == (0, lines)
+
+
+@pytest.mark.parametrize("kind", ["bag", "mcap"])
+def test_a_bag_takes_every_stream_of_a_camera_that_started_early(dataset, out, kind):
+    depth = [(t, np.full((6, 8), 1500, np.uint16)) for t in (0, 40_000)]
+    store(dataset, "a", events=random_events(1), imu=rows("imu", [10, 20]))
+    store(
+        dataset, "a", "d435", {"clocks/d435": Clock(method="given", offset_us=-7000)}, depth=depth
+    )
+    stages.ingest(dataset, "back", out / stages.export(dataset, out, format=kind)["files"][0])
+    back = evdata.open(dataset)["back"]
+    assert (back.depth().times - back["imu"].times[0]).tolist() == [-7010, 32_990]
+    assert np.allclose(back.depth()[1], 1.5) and len(back.events()) == 5000

@@ -204,7 +204,9 @@ def test_stale_labels_are_refused(pair, out, tmp_path, kind):
 
 def test_a_set_is_made_once_and_never_mixed_with_another(dataset, events, out):
     assert stages.export(dataset, out, format="coco").status == "done"
-    evdata.open(dataset)["a"].write_labels("events", evdata.make_boxes(t=START, x=0, y=0, w=1, h=1), name="other")
+    evdata.open(dataset)["a"].write_labels(
+        "events", evdata.make_boxes(t=START, x=0, y=0, w=1, h=1), name="other"
+    )
     assert stages.export(dataset, out, format="coco").status == "unchanged"
     before = snapshot(out)
     with pytest.raises(EvdataError, match="already holds"):

@@ -20,7 +20,9 @@ _Shape = TypeVar("_Shape")
 class Foreign(BaseModel):
     """A part of another tool's document, whose other keys are its own business."""
 
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True, defer_build=True)
+    model_config = ConfigDict(
+        allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True, defer_build=True
+    )
 
 
 def read_text(path: Path) -> str:

@@ -19,7 +19,7 @@ CLASSES = ("drone",)
 _NUMBER = r"([-+]?\d{1,20}(?:\.\d{0,30})?(?:[eE][-+]?\d\d?)?)"
 _NEXT = rf"(?:\s*[,;]\s*|\s+){_NUMBER}"
 _LINE = re.compile(rf"{_NUMBER}\s*:\s*{_NUMBER}{_NEXT * 3}(?:{_NEXT}(?:[\s,;].*)?)?")
-_SPOILT_LINE = re.compile(r"^[-\d.]+\s*:|(\d[,;]\s*[-\d.]+){2}")
+_SPOILT_LINE = re.compile(r"^[-\d.]+\s*:|\d([,;]\s*+[-\d.]++){2}")
 """Tells a bad first row from a title."""
 
 

@@ -31,7 +31,11 @@ FORMATS = (
         rb'(?s)\s*+(?!.*"(result|predictions)"\s*:)(\{\s*"|.*"image_id"\s*:)',
         f"{_HERE}.coco:read_coco",
     ),
-    Format("Label Studio", rb'(?s)\s*+(\{|\[\s*[{\]]|.*"result"\s*:)', f"{_HERE}.label_studio:read_label_studio"),
+    Format(
+        "Label Studio",
+        rb'(?s)\s*+(\{|\[\s*[{\]]|.*"result"\s*:)',
+        f"{_HERE}.label_studio:read_label_studio",
+    ),
     Format(
         "FRED",
         rb'(?s)(.*[\r\n])??[ \t"]*+[\d.]++ *:[ \t]*+([-\d.]++[ \t,;"]++){3}[-\d]',
