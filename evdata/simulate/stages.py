@@ -54,6 +54,27 @@ class SimulateDrone(FlightOptions, DatasetOptions):
     """The name under which the true calibration is stored."""
 
 
+class SimulateBoard(SensorOptions, DatasetOptions):
+    """Film a board with a simulated rig of two lenses and clocks, and keep the truth."""
+
+    recording: str = "board"
+    """The new recording's name."""
+    target: LocalPath | None = None
+    """The board's target file. By default, the AprilGrid that `evdata target` writes."""
+    seconds: float = Field(10, ge=1, le=600)
+    """The length of the take."""
+    width: int = Field(640, ge=160, le=1280, multiple_of=32)
+    """Of the event camera, in pixels. The video is a quarter larger."""
+    blinking: bool = False
+    """Show the board blinking, as the page from `evdata target` does."""
+    truth: RigName = "truth"
+    """The name under which the true calibration is stored. The recording does not use it."""
+
+
+def plan_board(options: SimulateBoard) -> Plan:
+    return Plan({options.recording: options})
+
+
 def plan_flights(options: SimulateDrone) -> Plan:
     seeds = range(options.seed + 1, options.seed + 1 + options.flights)
     jobs = {
@@ -80,5 +101,14 @@ STAGES = (
         Scope.RECORDING,
         creates=True,
         planner="evdata.simulate.stages:plan_flights",
+    ),
+    Stage(
+        "simulate board",
+        SimulateBoard,
+        "evdata.simulate.board:simulate_board",
+        Scope.RECORDING,
+        ("dataset", "recording"),
+        creates=True,
+        planner="evdata.simulate.stages:plan_board",
     ),
 )

@@ -1,0 +1,1 @@
+"""Finds a target's points in frames and in events."""

@@ -1,0 +1,115 @@
+"""From a few rough points to all of a board's: predict the neighbours, locate them, repeat."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from evdata.calibrate.find.symmetry import Centres, Picture, find_centres
+from evdata.core.camera import Floats
+from evdata.formats.calibration.boards import Board, CircleGrid
+
+MIN_POINTS = 8
+
+_MAX_MISMATCH = 0.2
+_MIN_LIKENESS = 0.55
+_MIN_CONTRAST_SHARE = 0.2
+_STEP_PITCHES = 2.1
+_MAX_WINDOW_PX = 16
+_STENCIL = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1], [-1, -1]])
+_WINDOW_FROM_STENCIL = np.linalg.pinv(
+    np.array([[1, u, v, u * u, u * v, v * v] for u, v in _STENCIL])
+)[1:]
+
+
+class BoardMap:
+    """From the board's plane to pixels: a homography, and a cubic for what the lens adds."""
+
+    def __init__(self, places: Floats, pixels: Floats) -> None:
+        self._middle = places.mean(axis=0)
+        self._scale = np.abs(places - self._middle).max()
+        unit = (places - self._middle) / self._scale
+        homography = cv2.findHomography(unit, pixels)[0]
+        self._homography = np.full((3, 3), np.nan) if homography is None else homography
+        terms, rest = cubic_terms(unit), pixels - self._flat(unit)
+        stiffness = 1e-3 if len(places) >= 3 * terms.shape[1] else 0.3
+        normal = terms.T @ terms + stiffness * np.eye(terms.shape[1])
+        self._bend = np.linalg.solve(normal, terms.T @ rest)
+
+    def __call__(self, places: Floats) -> Floats:
+        unit = (places - self._middle) / self._scale
+        return self._flat(unit) + cubic_terms(unit) @ self._bend
+
+    def windows(self, places: Floats, reach: float, limit_px: float) -> Floats:
+        windows = _WINDOW_FROM_STENCIL @ self(places[:, None] + reach * _STENCIL)
+        shrink = np.minimum(1, limit_px / np.linalg.norm(windows[:, :2], axis=-1).max(axis=-1))
+        return windows * shrink[:, None, None] ** np.array([1, 1, 2, 2, 2])[:, None]
+
+    def _flat(self, unit: Floats) -> Floats:
+        mapped = unit @ self._homography[:, :2].T + self._homography[:, 2]
+        return mapped[..., :2] / np.where(mapped[..., 2:] > 0, mapped[..., 2:], np.nan)
+
+
+def cubic_terms(unit: Floats) -> Floats:
+    x, y = unit[..., 0], unit[..., 1]
+    xx, yy = x * x, y * y
+    return np.stack([np.ones_like(x), x, y, xx, x * y, yy, xx * x, xx * y, x * yy, yy * y], -1)
+
+
+def centres_near(
+    picture: Picture, board: Board, mapping: BoardMap, which: NDArray[np.bool_], mirror: int = 1
+) -> Centres:
+    places, discs = board.points[which, :2], isinstance(board, CircleGrid)
+    limit = np.inf if discs else max(_MAX_WINDOW_PX, max(picture.shape) / 80)
+    windows = mapping.windows(places, board.reach, limit)
+    return find_centres(picture, mapping(places), windows, discs, mirror)
+
+
+def grow(picture: Picture, board: Board, places: Floats, pixels: Floats) -> Floats | None:
+    """(points, 2), NaN where unseen, given roughly where some `places` on the board appear."""
+    flat, found = board.points[:, :2], np.full((len(board.points), 2), np.nan)
+    mapping, shade, contrast = BoardMap(places, pixels), 0.0, 0.0
+    known = np.zeros(len(flat), bool)
+    while (new := ~known & _beside(flat, places, _STEP_PITCHES * board.pitch)).any():
+        centres = centres_near(picture, board, mapping, new)
+        likeness = centres.likeness * board.parity[new]
+        good = (centres.mismatch < _MAX_MISMATCH) & np.isfinite(centres.pixels[:, 0])
+        if not shade and good.any():
+            # A screen or a picture made of events can show the board in negative.
+            shade, contrast = np.sign(np.median(likeness[good])), np.median(centres.contrast[good])
+        good &= (shade * likeness > _MIN_LIKENESS) & (
+            centres.contrast > _MIN_CONTRAST_SHARE * contrast
+        )
+        if not good.any():
+            break
+        found[np.flatnonzero(new)[good]] = centres.pixels[good]
+        known = np.isfinite(found[:, 0])
+        if not spans_plane(flat[known], board.pitch):
+            return None
+        places = flat[known]
+        mapping = BoardMap(places, found[known])
+    return without_strays(board, found)
+
+
+def without_strays(board: Board, found: Floats) -> Floats | None:
+    """Drops the points that leave the smooth map of the others. `None` if too few are left."""
+    flat, known = board.points[:, :2], np.isfinite(found[:, 0])
+    for _ in range(2):
+        if known.sum() < MIN_POINTS or not spans_plane(flat[known], board.pitch):
+            return None
+        mapping = BoardMap(flat[known], found[known])
+        gaps = np.linalg.norm(mapping(flat) - found, axis=-1)
+        near = known & (gaps < max(0.7, 5 * np.median(gaps[known])))
+        if near.sum() == known.sum():
+            break
+        known = near
+    return np.where(known[:, None], found, np.nan) if known.sum() >= MIN_POINTS else None
+
+
+def spans_plane(places: Floats, pitch: float) -> bool:
+    """Whether the places fix a homography, which those along one line do not."""
+    return len(places) >= 4 and np.linalg.eigvalsh(np.cov(places.T))[0] > (0.3 * pitch) ** 2
+
+
+def _beside(flat: Floats, places: Floats, distance: float) -> NDArray[np.bool_]:
+    return cdist(flat, places, "chebyshev").min(axis=1) < distance

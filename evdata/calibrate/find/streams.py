@@ -1,0 +1,113 @@
+"""A target in any stream, or the likely reason why it is not there."""
+
+import cv2
+import numpy as np
+
+from evdata.calibrate.find.blinking import track_bursts, track_flicker
+from evdata.calibrate.find.finder import Finder, to_bytes
+from evdata.calibrate.find.frames import track_in_frames
+from evdata.calibrate.find.markers import track_wand
+from evdata.calibrate.find.moving import edge_steps, integrated, track_moving
+from evdata.calibrate.find.tags import TagReader
+from evdata.calibrate.track import Track, evenly
+from evdata.core.errors import RefusedError
+from evdata.core.samples import Image
+from evdata.formats.calibration.boards import (
+    AprilGrid,
+    Board,
+    Checkerboard,
+    CircleGrid,
+    Target,
+    Wand,
+)
+from evdata.represent.brightness import grey
+from evdata.store.event_stream import EventStream
+from evdata.store.frame_stream import FrameStream
+
+MAX_EVENT_MINUTES = 30
+
+_SAMPLES = 5
+_ENOUGH_MOVING = 20
+_MIN_CORNERS = 3, 3
+
+
+def find_target(stream: EventStream | FrameStream, target: Target) -> Track:
+    """On the recording's clock. It is empty if the target is nowhere."""
+    if isinstance(stream, FrameStream):
+        if not isinstance(target, Board):
+            raise RefusedError(
+                f"a wand is found in events, not frames; give --tracks {stream.name}=FILE, or "
+                "leave the stream out with --streams"
+            )
+        return track_in_frames(stream, target)
+    if np.ptp(stream.span) > MAX_EVENT_MINUTES * 60e6:
+        raise RefusedError(
+            f"{stream.name} is over {MAX_EVENT_MINUTES} minutes long; record the target in a "
+            "take of its own"
+        )
+    if isinstance(target, Wand):
+        return track_wand(stream, target)
+    assert isinstance(target, Board)
+    if blinks := track_bursts(stream, target):
+        return blinks
+    moving = track_moving(stream, target)
+    if len(moving) >= _ENOUGH_MOVING:
+        return moving
+    return max(moving, track_flicker(stream, target) or moving, key=len)
+
+
+def why_not_found(stream: EventStream | FrameStream, target: Target) -> str:
+    if isinstance(target, Wand):
+        return f"check that its markers blink at frequencyHz, {target.frequency_hz:g}"
+    images = _samples(stream)
+    if isinstance(target, Checkerboard) and (shape := _checkerboard_shape(images, target)):
+        return (
+            f"it shows a board of {shape[0]} by {shape[1]} inner corners, so try targetCols: "
+            f"{shape[0]} and targetRows: {shape[1]} (count corners, not squares)"
+        )
+    if isinstance(target, CircleGrid):
+        swap = {"target_rows": target.target_cols, "target_cols": target.target_rows}
+        for change in (swap, {"asymmetric_grid": not target.asymmetric_grid}):
+            other = CircleGrid.model_validate(target.model_dump() | change)
+            if any(Finder(other).find(image) is not None for image in images):
+                return (
+                    "swap targetRows and targetCols" if change is swap else "change asymmetricGrid"
+                )
+    if isinstance(target, Board) and target.tags:
+        reader = TagReader(target.tags)
+        if any(len(ids) > 3 for image in images for ids, _ in reader.attempts(image)):
+            keys = (
+                "tagCols, tagRows and tagSpacing"
+                if isinstance(target, AprilGrid)
+                else "squaresX, squaresY, markerLength and legacy"
+            )
+            return f"its tags are there but not where the target file puts them, so check {keys}"
+    moving = " and moving or blinking" if isinstance(stream, EventStream) else ""
+    return (
+        f"check the target file, keep the board large and sharp{moving}, or leave the stream out "
+        "with --streams"
+    )
+
+
+def _samples(stream: EventStream | FrameStream) -> list[Image]:
+    if isinstance(stream, FrameStream):
+        shrink = -(-max(stream.size) // 1000)
+        return [to_bytes(grey(stream[n]), shrink) for n in evenly(len(stream), _SAMPLES)]
+    times, images = list(np.linspace(*stream.span, _SAMPLES + 2)[1:-1]), []
+    for t, image in integrated(stream, edge_steps(stream)):
+        if times and t >= times[0]:
+            times.pop(0)
+            images.append(image)
+    return images
+
+
+def _checkerboard_shape(images: list[Image], given: Checkerboard) -> tuple[int, int] | None:
+    shapes = []
+    for image in images:
+        is_found, _, cells = cv2.findChessboardCornersSBWithMeta(
+            image, _MIN_CORNERS, cv2.CALIB_CB_LARGER
+        )
+        if is_found:
+            shapes.append(sorted(cells.shape, reverse=given.target_cols >= given.target_rows))
+    cols, rows = max(shapes, key=lambda s: (shapes.count(s), s[0] * s[1]), default=(0, 0))
+    return (cols, rows) if cols and (cols, rows) != (given.target_cols, given.target_rows) else None

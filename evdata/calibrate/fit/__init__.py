@@ -1,0 +1,1 @@
+"""Fits lenses, poses and clocks to the points that were found."""

@@ -1,0 +1,69 @@
+"""The offset between two cameras' clocks, from the board's own motion.
+
+Both cameras see one path through space, each in its own frame. At the right offset a rigid
+transform lays one on the other; cross-correlations give that fit at every offset at once.
+"""
+
+import numpy as np
+from scipy.signal import fftconvolve
+
+from evdata.calibrate.fit.poses import locate, moved
+from evdata.calibrate.track import Track, evenly
+from evdata.core.camera import Camera, Floats
+from evdata.formats.calibration.boards import Board
+
+_STEP_US = 10_000
+_MAX_GAP_US = 600_000
+_POSES_PER_S = 15
+_MIN_OVERLAP_S, _MIN_OVERLAP_SHARE = 1.0, 0.3
+_MAX_MISFIT = 0.05
+_MIN_MARGIN = 3
+
+
+def find_offset(
+    board: Board, own: tuple[Track, Camera], other: tuple[Track, Camera]
+) -> float | None:
+    """What to add to `own`'s times to get `other`'s. `None` if the motion does not tell."""
+    (a_start, a, a_seen), (b_start, b, b_seen) = _path(board, *other), _path(board, *own)
+
+    def sums(first: Floats, second: Floats) -> Floats:
+        return fftconvolve(first, second[::-1], axes=0)
+
+    overlap = sums(a_seen, b_seen).round()
+    least = max(
+        _MIN_OVERLAP_S * 1e6 / _STEP_US, _MIN_OVERLAP_SHARE * min(a_seen.sum(), b_seen.sum())
+    )
+    if not (usable := overlap >= least).any():
+        return None
+    count = np.maximum(overlap, 1)[:, None, None]
+    a_sum, b_sum = sums(a, b_seen[:, None, None]), sums(a_seen[:, None, None], b)
+    squares = sums((a**2).sum(axis=(1, 2)), b_seen) + sums(a_seen, (b**2).sum(axis=(1, 2)))
+    spread = squares - ((a_sum**2 + b_sum**2) / count).sum(axis=(1, 2))
+    cross = sums(a[..., None], b[..., None, :]) - a_sum[..., None] * (b_sum / count)[..., None, :]
+    cross = cross.sum(axis=1)
+    singular = np.linalg.svd(cross, compute_uv=False)
+    singular[:, 2] *= np.sign(np.linalg.det(cross))
+    misfit = np.where(usable, 1 - 2 * singular.sum(axis=1) / np.maximum(spread, 1e-9), 1)
+    best = int(misfit.argmin())
+    # Any offset outside the best one's own valley must fit much worse.
+    (close,) = np.nonzero(misfit < max(_MIN_MARGIN * misfit[best], 1e-5))
+    if misfit[best] > _MAX_MISFIT or np.ptp(close) * _STEP_US > _MAX_GAP_US:
+        return None
+    return a_start - b_start + (best - len(b) + 1) * _STEP_US
+
+
+def _path(board: Board, track: Track, camera: Camera) -> tuple[float, Floats, Floats]:
+    """The start, the board's centre and a point before it at even steps, and where it was seen.
+
+    Neither point moves when a symmetric board is numbered from its other end.
+    """
+    rows = evenly(len(track), int(np.ptp(track.times) / 1e6 * _POSES_PER_S) + 2)
+    ends = board.points.mean(axis=0) + np.outer([0, board.span / 2], [0, 0, 1])
+    places = moved(locate(camera, board.points, track.pixels[rows]), ends).reshape(-1, 6)
+    times, places = track.times[rows][known := np.isfinite(places[:, 0])], places[known]
+    if len(times) < 2:
+        return 0.0, np.zeros((1, 2, 3)), np.zeros(1)
+    steps = np.arange(times[0], times[-1], _STEP_US)
+    seen = 1.0 * (np.diff(times)[np.searchsorted(times, steps, "right") - 1] <= _MAX_GAP_US)
+    path = np.stack([np.interp(steps, times, each - each.mean()) for each in places.T], -1)
+    return float(times[0]), (path * seen[:, None]).reshape(-1, 2, 3), seen
