@@ -1,5 +1,6 @@
 """A text or CSV file with a frame's time on each row, and perhaps its number or its file."""
 
+import csv
 import re
 from collections import Counter
 from datetime import UTC, datetime
@@ -12,8 +13,9 @@ from evdata.formats.hints import TimeUnit
 from evdata.formats.sequences import frame_times
 
 MAX_BYTES = 1 << 27
+MAX_LINE_LENGTH = 1 << 12
 _JUDGED_ROWS = 50
-_SEPARATORS = (";", "|", "\t", None, ",")
+_SEPARATORS = (";", "|", "\t", " ", ",")
 _NUMBER = re.compile(r"(?i)[-+]?(\d{1,20}([.,]\d{0,30})?|\.\d{1,30})(e[-+]?\d\d?)?")
 _FILE = re.compile(r"(?i).*\.(?!e[-+]?\d)[a-z]\w{1,3}")
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(\.\d{1,9})?(Z|[-+]\d\d:?\d\d)?")
@@ -54,6 +56,10 @@ def read_times_file(path: Path) -> TimesFile:
     if path.stat().st_size > MAX_BYTES:
         raise FormatError(f"{path} is over {MAX_BYTES >> 20} MB, too large for a list of frames")
     lines = path.read_text("utf-8-sig", "replace").splitlines()
+    if max(map(len, lines), default=0) > MAX_LINE_LENGTH:
+        raise FormatError(
+            f"{path} has a line of over {MAX_LINE_LENGTH:,} letters; give a row a frame"
+        )
     above, rows = _rows(path, lines)
     if not rows:
         return TimesFile(path, [], None, None)
@@ -92,17 +98,19 @@ def _rows(path: Path, lines: list[str]) -> tuple[list[str], list[_Row]]:
     first = next(i for i, row in enumerate(rows) if row.shape == shape)
     for i, row in enumerate(rows):
         # A bad first row must not pass for a title.
-        if row.shape != shape and (i > first or "t" not in row.shape):
+        is_title = i < first and row.shape[:1] == "t" and "f" not in row.shape[1:]
+        if row.shape != shape and not is_title:
             raise _bad_row(path, row, f"a row like {rows[first].text[:80]!r}")
     return [text for n, text in filled if n < rows[first].line], rows[first:]
 
 
-def _separator(texts: list[str]) -> str | None:
+def _separator(texts: list[str]) -> str:
     """The one that leaves the most rows with a number, and the fewest cells not understood."""
 
-    def misfit(separator: str | None) -> tuple[int, int]:
+    def misfit(separator: str) -> tuple[int, int]:
         shapes = [_split(text, separator)[1] for text in texts]
-        return sum("n" not in shape for shape in shapes), "".join(shapes).count("t")
+        numeric = [shape for shape in shapes if "n" in shape]
+        return -len(numeric), "".join(numeric).count("t")
 
     # 7,233 is a decimal comma, unless both sides rise like a frame's number and its time.
     pairs = [m.groups() for text in texts if (m := re.fullmatch(r"(\d+),(0|[1-9]\d*)", text))]
@@ -113,13 +121,11 @@ def _separator(texts: list[str]) -> str | None:
     return min(_SEPARATORS, key=misfit)
 
 
-def _split(text: str, separator: str | None) -> tuple[list[str], str]:
+def _split(text: str, separator: str) -> tuple[list[str], str]:
     text = _DATE.sub(_as_seconds, text).rstrip(",;| \t")
-    if separator:
-        quoted = re.findall(rf'(?:^|[{separator}]) *("[^"]*"|[^{separator}]*)', text)
-    else:
-        quoted = re.findall(r'"[^"]*"|\S+', text)
-    cells = [cell.strip(' \t"') for cell in quoted]
+    text = text if separator != " " else text.replace("\t", " ")
+    (quoted,) = csv.reader([text], delimiter=separator, skipinitialspace=True)
+    cells = [cell.strip() for cell in quoted]
     kinds = ("n" if _NUMBER.fullmatch(c) else "f" if _FILE.fullmatch(c) else "t" for c in cells)
     return cells, "".join(kinds)
 
@@ -136,22 +142,25 @@ def _header(above: list[str], columns: int) -> list[str]:
     for text in reversed(above):
         # A unit in brackets belongs to the name before it.
         joined = re.sub(r" *[\[(] *(\w+) *[\])]", r"_\1", text.lstrip("#%/ ").rstrip(",;|\t "))
-        for names in (re.split(r"[;|\t,]", joined), joined.split()):
-            if len(names) == columns and _TIME_NAME.search(joined):
-                return names
+        names = re.split(r"[;|\t,]", joined)
+        names = names if columns in (1, len(names)) or len(names) > 1 else joined.split()
+        if len(names) == columns and _TIME_NAME.search(joined):
+            return names
     return [""] * columns
 
 
 def _time_column(path: Path, numbers: dict[int, list[Decimal]], names: list[str]) -> int:
     named = [
-        i for i in numbers if _TIME_NAME.search(names[i]) and not _DURATION_NAME.search(names[i])
+        i for i, n in enumerate(names) if _TIME_NAME.search(n) and not _DURATION_NAME.search(n)
     ]
+    if named and not (named := [i for i in named if i in numbers]):
+        raise FormatError(f"{path}: its column of times holds text; give plain numbers")
     rising = [
         i
         for i in named or numbers
         if frame_times.rises(numbers[i]) and not frame_times.counts(numbers[i])
     ]
-    for candidates in (list(numbers), named, rising):
+    for candidates in (named or list(numbers), rising):
         if len(candidates) == 1:
             return candidates[0]
     raise FormatError(

@@ -52,6 +52,7 @@ def test_a_folder_with_no_times_is_stored_in_natural_order_and_says_so(tmp_path,
         ("../cam.csv", ["#timestamp [ns],filename", *map("{}000,{}".format, TIMES, NAMES)]),
         ("../cam.txt", [f"{t / 1e6} cam\\{n}" for t, n in zip(TIMES, NAMES, strict=True)][::-1]),
         ("../cam_times.csv", ["file,t", *map('"{}",{}'.format, NAMES, TIMES)]),
+        ("times.csv", ['"n","time"', *(f'"{n}","{t}"' for n, t in enumerate(TIMES))]),
         ("../timestamps.txt", ["# timecode format v2", *(t / 1e3 for t in TIMES)]),
     ],
 )
@@ -118,6 +119,8 @@ def test_a_dropped_frame_leaves_a_gap(tmp_path):
         ([TIMES[n] for n in (0, 1, 1, 3)], "times must rise"),
         ([f"{t},{t + 500}.5" for t in TIMES], "which of its 2 columns"),
         (["0.1 a.png", "0.2 b.png"], "none is among the images"),
+        (["n,time,file", "0,n/a,frame8.png", "1,0.1,frame9.png", "2,0.2,frame10.png"], "line 2"),
+        (["n;time_ms", *(f"{n};1 {n}00,5" for n in range(4))], "holds text"),
         ([], "has no times"),
     ],
 )
