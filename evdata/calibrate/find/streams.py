@@ -15,6 +15,7 @@ from evdata.core.samples import Image
 from evdata.formats.calibration.boards import (
     AprilGrid,
     Board,
+    Charuco,
     Checkerboard,
     CircleGrid,
     Target,
@@ -73,15 +74,19 @@ def why_not_found(stream: EventStream | FrameStream, target: Target) -> str:
                 return (
                     "swap targetRows and targetCols" if change is swap else "change asymmetricGrid"
                 )
-    if isinstance(target, Board) and target.tags:
-        reader = TagReader(target.tags)
-        if any(len(ids) > 3 for image in images for ids, _ in reader.attempts(image)):
-            keys = (
-                "tagCols, tagRows and tagSpacing"
-                if isinstance(target, AprilGrid)
-                else "squaresX, squaresY, markerLength and legacy"
+    if isinstance(target, AprilGrid):
+        other = AprilGrid.model_validate(
+            target.model_dump() | {"tag_border": 3 - target.tag_border}
+        )
+        if len(ids := _tag_ids(images, other)) > len(_tag_ids(images, target)) + 2:
+            return (
+                f"it shows the tags {ids} with another border, so try tagBorder: {other.tag_border}"
             )
-            return f"its tags are there but not where the target file puts them, so check {keys}"
+    if isinstance(target, AprilGrid | Charuco) and len(_tag_ids(images, target)) > 3:
+        keys = "tagCols, tagRows and tagSpacing, and that black squares join the tags' corners"
+        if isinstance(target, Charuco):
+            keys = "squaresX, squaresY, markerLength and legacy"
+        return f"its tags are there, but not the target file's corners, so check {keys}"
     moving = " and moving or blinking" if isinstance(stream, EventStream) else ""
     return (
         f"check the target file, keep the board large and sharp{moving}, or leave the stream out "
@@ -99,6 +104,11 @@ def _samples(stream: EventStream | FrameStream) -> list[Image]:
             times.pop(0)
             images.append(image)
     return images
+
+
+def _tag_ids(images: list[Image], board: AprilGrid | Charuco) -> list[int]:
+    reader = TagReader(board.tags)
+    return sorted({number for image in images for number in reader.read(image)})
 
 
 def _checkerboard_shape(images: list[Image], given: Checkerboard) -> tuple[int, int] | None:

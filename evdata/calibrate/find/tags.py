@@ -31,6 +31,11 @@ class TagReader:
         centres = (np.indices((self._side,) * 2)[::-1].reshape(2, -1).T + 0.5) / self._side
         self._cell_centres = np.c_[centres, np.ones(len(centres))].T
 
+    def read(self, image: Image) -> dict[int, Floats]:
+        """Every tag that any attempt finds: its (4, 2) corners, by id."""
+        attempts = reversed(list(self.attempts(image)))
+        return {int(n): quad for found in attempts for n, quad in zip(*found, strict=True)}
+
     def attempts(self, image: Image) -> Iterator[tuple[NDArray[np.intp], Floats]]:
         """Ids and their (4, 2) corners in pixels, found in a different way each time."""
         for zoom, thinning, windows in _ATTEMPTS:

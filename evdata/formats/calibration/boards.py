@@ -152,6 +152,8 @@ class AprilGrid(Board):
     tag_size: Length
     tag_spacing: Annotated[float, Field(ge=0.1, le=1)]
     """As a share of the size."""
+    tag_border: Annotated[int, Field(ge=1, le=2)] = 2
+    """In cells. Kalibr's is 2, and that of AprilTags elsewhere is 1."""
 
     @cached_property
     def points(self) -> Floats:
@@ -167,7 +169,9 @@ class AprilGrid(Board):
 
     @property
     def reach(self) -> float:
-        return self.tag_size * min(0.26, 0.87 * self.tag_spacing)
+        return self.tag_size * min(
+            1.3 * self.tag_border / self.tags.cells.shape[1], 0.87 * self.tag_spacing
+        )
 
     @property
     def parity(self) -> Floats:
@@ -177,8 +181,8 @@ class AprilGrid(Board):
     def tags(self) -> Tags:
         origins = _grid(np.arange(self.tag_cols), np.arange(self.tag_rows))[:, None, :2]
         corners = origins * self.pitch + np.array([[0, 1], [1, 1], [1, 0], [0, 0]]) * self.tag_size
-        cells = _cells(_dictionary("DICT_APRILTAG_36H11"), len(corners), border=2)
-        return Tags(corners, cells[:, ::-1, ::-1], border=2)
+        cells = _cells(_dictionary("DICT_APRILTAG_36H11"), len(corners), self.tag_border)
+        return Tags(corners, cells[:, ::-1, ::-1], self.tag_border)
 
     @property
     def ink(self) -> Ink:

@@ -37,7 +37,8 @@ _PAGE = """\
 <body onclick="this.classList.toggle('blinking')">
 <svg viewBox="{view}"><path d="{path}"/></svg>
 <p>Go to full screen, measure the black pattern's width, and run
-<code>{command} --width-mm WIDTH</code> for its target file. Click to start or stop the flashing.</p>
+<code>{command} --width-mm WIDTH</code> for its target file.
+Click to start or stop the flashing.</p>
 </body>
 """
 
