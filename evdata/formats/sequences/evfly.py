@@ -33,6 +33,7 @@ from evdata.formats.source import Source, StreamInfo
 MAX_TRAJECTORIES = 32
 _TIME, _POSE, _COMMAND = 1, [7, 8, 9, 4, 5, 6, 3], [13, 14, 15]  # its quaternions have w first
 _COLUMNS = 16
+_MADE_UP_COMMAND = 4, 0, 0
 # What white stands for: its recorder's limit, and 0.9 of Flightmare's far plane.
 _REAL_RANGE_M, _SIMULATED_RANGE_M = 30.0, 90.0
 _WHITE, _FINE_WHITE = 255, 65_535
@@ -86,8 +87,8 @@ def _add_trajectory(
         info = StreamInfo("frames", clock=prefix)
         reader.add_frames(named("rgb"), info, group["ims"], times, _grey)
     if "depths" in group:
-        scale = _range_m(source, table, hints) / _FINE_WHITE
-        info = StreamInfo("depth", clock=prefix, depth_scale=scale)
+        scale = (group.attrs.get("far_m") or _range_m(source, table, hints)) / _FINE_WHITE
+        info = StreamInfo("depth", clock=prefix, depth_scale=float(scale))
         convert = partial(_whole_levels, white=_FINE_WHITE)
         reader.add_frames(
             named("depth"), info, group["depths"], times, lambda d: _known(convert(d))
@@ -104,6 +105,9 @@ def _add_states(
         return
     commands = np.hstack([table[:, _COMMAND], np.zeros((len(table), 3))])
     states: dict[Kind, Floats] = {"poses": table[:, _POSE], "commands": commands}
+    if (table[:, _COMMAND] == _MADE_UP_COMMAND).all():
+        source.notes.append("the commands are evfly's constant stand-in, and not stored")
+        del states["commands"]
     for kind, values in states.items():
         kept = np.isfinite(values).all(-1)
         rows = as_rows(kind, times[kept], values[kept])

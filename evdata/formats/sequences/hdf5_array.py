@@ -37,8 +37,11 @@ class Array:
             )
         properties = dataset.id.get_create_plist()
         self._filters = [properties.get_filter(i)[0] for i in range(properties.get_nfilters())]
+        # A fill value that was chosen stands for the chunks that were left unwritten on purpose.
+        self._is_sparse = dataset.ndim > 2 and self.dtype.kind in "iuf" and dataset.fillvalue != 0
         self._is_direct = bool(
             self._filters
+            and not self._is_sparse
             and (set(self._filters) <= _FILTERS.keys() or self._filters == [_BLOSC_FILTER])
             and chunks[1:] == self.shape[1:]
             and self.dtype.kind in "biuf"
@@ -78,7 +81,12 @@ class Array:
 
     def _written_rows(self, properties: Any) -> int:
         dataset, count = self._dataset, self.shape[0]
-        if dataset.is_virtual or properties.get_external_count() or is_cut(dataset):
+        if (
+            self._is_sparse
+            or dataset.is_virtual
+            or properties.get_external_count()
+            or is_cut(dataset)
+        ):
             return count
         if not dataset.chunks:
             return count if dataset.id.get_storage_size() >= dataset.nbytes else 0

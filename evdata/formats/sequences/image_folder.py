@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from evdata.core.errors import FormatError
+from evdata.core.samples import Image
 from evdata.formats.hints import Hints
 from evdata.formats.sequences import depth, frame_times
 from evdata.formats.sequences.folders import entries, image_folder, list_images
@@ -19,6 +20,7 @@ from evdata.formats.source import Source, StreamInfo
 MADE_UP_TIMES = "frame times are made up"
 """Starts the note on a folder with no times."""
 _MADE_UP_FPS = 30.0
+_FEWEST_PHOTO_LEVELS = 100
 _MAX_MISSING_SHARE = 0.1
 _TIMES = r"(time_?stamps?|times?|stamps|ts|pts)([-_ ](s|sec|ms|us|ns))?"
 _TEXT = r"\.(txt|csv|tsv)"
@@ -28,29 +30,44 @@ def open_image_folder(path: Path, hints: Hints) -> Source:
     folder = image_folder(path) or path
     images = list_images(folder)
     source = Source("image folder", "camera", {})
+    skip(source, "subfolders", sum(entry.is_dir() for entry in entries(folder).values()))
     timed = _time_images(folder, images, hints, source)
-    if _is_depth(images[0]):
+    if not _is_16_bit(images[0]):
+        add_images(source, "rgb", StreamInfo("frames"), timed)
+    elif not (hints.depth_scale or depth.stated_scales(folder)) and _is_padded_photo(images[0]):
+        source.notes.append("its 16-bit images are taken as a camera's, and keep their top 8 bits")
+        add_images(source, "rgb", StreamInfo("frames"), timed, _top_byte)
+    else:
         scale = hints.depth_scale
         if not scale:
             scale, origin = depth.stated_scale(folder)
             source.notes.append(f"depth is in units of {scale:g} m, as {origin.name} states")
         add_images(source, "depth", StreamInfo("depth", depth_scale=scale), timed, read_16_bit)
-    else:
-        add_images(source, "rgb", StreamInfo("frames"), timed)
     return source
 
 
 def companions(path: Path) -> list[Path]:
     folder = image_folder(path) or path
     beside = [file for files in _possible_times_files(folder) for file in files]
-    if _is_depth(list_images(folder)[0]):
+    if _is_16_bit(list_images(folder)[0]):
         beside += depth.stated_scales(folder)
     return [file for file in beside if not file.absolute().is_relative_to(path.absolute())]
 
 
-def _is_depth(image: Path) -> bool:
+def _is_16_bit(image: Path) -> bool:
     pixels = read_pixels(image)
     return pixels.dtype == np.uint16 and pixels.ndim == 2
+
+
+def _is_padded_photo(image: Path) -> bool:
+    """A camera puts its 10 or 12 bits at the top, as in TUM-VI. Depth uses the lowest bits too."""
+    levels = np.unique(read_16_bit(image))
+    is_padded = len(levels) > _FEWEST_PHOTO_LEVELS and not (levels % 16).any()
+    return is_padded and "depth" not in f"{image.absolute().parent.name} {image.name}".lower()
+
+
+def _top_byte(image: Path) -> Image:
+    return (read_16_bit(image) >> 8).astype(np.uint8)
 
 
 def _time_images(folder: Path, images: list[Path], hints: Hints, source: Source) -> Timed:

@@ -39,7 +39,10 @@ def read_pixels(path: Path) -> NDArray[Any]:
 def read_image(path: Path) -> Image:
     pixels = read_pixels(path)
     if pixels.dtype != np.uint8:
-        raise FormatError(f"{path} holds {pixels.dtype} pixels; save frames with 8 bits a channel")
+        raise FormatError(
+            f"{path} holds {pixels.dtype} pixels; give frames of 8 bits a channel, and keep "
+            "16-bit grey images in a folder of their own"
+        )
     return pixels
 
 

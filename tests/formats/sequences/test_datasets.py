@@ -2,6 +2,7 @@ import json
 import shutil
 import zipfile
 
+import h5py
 import numpy as np
 import OpenEXR
 import pytest
@@ -315,3 +316,18 @@ def test_evfly_trajectories_are_kept_apart_or_chosen(tmp_path):
     assert one["depth"][0][0, 0] == pytest.approx(1.7)
     with pytest.raises(EvdataError, match="no trajectory 'c'"):
         ingested(tmp_path / "none", path, topics="c")
+
+
+def test_an_exported_evfly_file_states_its_range_and_leaves_white_frames_unwritten(
+    tmp_path, dataset
+):
+    path = layouts.evfly_hdf5(tmp_path / "train.h5", {"run": False})
+    with h5py.File(path, "a") as file:
+        del file["run/ims"]
+        layout = {"chunks": (1, 2, 3), "compression": "lzf", "fillvalue": 1}
+        file.create_dataset("run/ims", (3, 2, 3), "f4", **layout)[2] = 0
+        file["run"].attrs["far_m"], file["run/data"][:, 14] = 15.0, 0
+    take = ingested(dataset, path)
+    assert [frame[0, 0] for frame in take["rgb"]] == [255, 255, 0]
+    assert take["depth"][0][0, 0] == pytest.approx(1)
+    assert "commands" not in take

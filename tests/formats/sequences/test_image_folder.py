@@ -213,6 +213,14 @@ def test_a_depth_scale_is_never_guessed(tmp_path, stated):
         read(tmp_path / "depth")
 
 
+def test_a_cameras_padded_16_bits_are_frames_unless_a_depth_scale_is_given(tmp_path):
+    save(tmp_path / "cam0/0.png", picture(0, channels=1).astype(np.uint16) << 8 | 0x30)
+    source, _, pixels = read(tmp_path / "cam0")
+    assert np.array_equal(pixels, [picture(0, channels=1)])
+    assert "top 8 bits" in source.notes[-1]
+    assert list(read(tmp_path / "cam0", depth_scale=0.001)[0].streams) == ["depth"]
+
+
 def test_real_calibration_photos():
     source, times, _ = read(real("calibration/aprilgrid_d435i"))
     assert (len(times), times[0]) == (30, 1606153907495167)
