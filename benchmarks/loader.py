@@ -18,7 +18,7 @@ from evdata.represent import Histogram
 from evdata.tasks.loading import Samples, WindowDataset
 
 WINDOW_US, BATCH, WORKERS = 33_000, 8, 2
-WARM_UP_BATCHES, SECONDS = 4, 3
+WARM_UP_BATCHES, SECONDS = 4, 2
 
 
 class TonicWindows(torch.utils.data.Dataset):

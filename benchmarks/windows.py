@@ -13,6 +13,8 @@ from benchmarks import hdf5_peer, inputs
 from benchmarks.tables import print_table
 from benchmarks.timing import ROUNDS, Stored, cpu_seconds, events_option, store, stored_inputs
 from evdata.represent import Histogram
+from evdata.simulate.flight import Flight
+from evdata.simulate.stages import FlightOptions
 
 WINDOWS, FRAMES = 100, 30
 
@@ -94,10 +96,9 @@ def main() -> None:
         ["Input", *(f"{what}, {n}" for what in ("Open and read", "Read") for n in sizes)],
         growth_rows,
     )
-    if videos := [
-        *inputs.SAMPLES.glob("video/*.mp4"),
-        *sorted(inputs.SAMPLES.glob("drones/**/*.mp4"))[:1],
-    ]:
+    with tempfile.TemporaryDirectory() as folder:
+        videos = [*inputs.SAMPLES.glob("video/*.mp4"), Path(folder, "simulated.mp4")]
+        Flight(FlightOptions(seconds=4)).write(Path(folder, "simulated.raw"), videos[-1])
         header = ["Video", "evdata", "PyAV seeking", "Speed-up"]
         print_table("A random RGB frame, CPU time", header, list(map(frames, videos)))
 

@@ -1,6 +1,7 @@
 """Video files, through PyAV. Frames come out upright and in RGB."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import IO, Any
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from evdata.core.errors import CorruptError, FormatError
 from evdata.core.samples import Image
@@ -69,55 +71,57 @@ class VideoReader:
         self._file, self._index, self._name = file, index, name
         self._keys = np.flatnonzero(index.is_key)
         self._container: av.container.InputContainer | None = None
-        self._frames: Iterator[av.VideoFrame] = iter(())
-        self._next = len(index.pts)
+        self._frames: Iterator[tuple[int, av.VideoFrame]] = iter(())
+        self._next, self._wanted_pts = len(index.pts), 0
+        self._reformatter = VideoReformatter()
 
     def __getitem__(self, number: int) -> Image:
         keys_before = self._keys[: np.searchsorted(self._keys, number, "right")]
         key = int(keys_before[-1]) if len(keys_before) else 0
+        self._wanted_pts = int(self._index.pts[number])
+        if not key <= self._next <= number:
+            self._frames = self._decode_from(key)
+        self._next = len(self._index.pts)
         try:
-            if not key <= self._next <= number:
-                self._frames, self._next = self._decode_from(key), key
-            while self._next <= number:
-                frame = next(self._frames)
-                self._next += 1
+            pts, frame = next(found for found in self._frames if found[0] >= self._wanted_pts)
+            if pts != self._wanted_pts:
+                raise StopIteration
         except (av.FFmpegError, StopIteration) as error:
-            failed, self._next = self._next, len(self._index.pts)
-            raise CorruptError(f"frame {failed} of {self._name} does not decode") from error
-        pixels = frame.to_ndarray(format="rgb24")
+            raise CorruptError(f"frame {number} of {self._name} does not decode") from error
+        self._next = number + 1
+        pixels = self._reformatter.reformat(frame, format="rgb24").to_ndarray()
         return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)
 
-    def _decode_from(self, key: int) -> Iterator[av.VideoFrame]:
-        wanted = iter(self._index.pts[key:])
-        pts = next(wanted)
+    def _decode_from(self, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
+        """Frames with their timestamps. Of those before the wanted one, some are left out."""
         container, packets = self._packets_from(key)
-        counted = _is_unstamped(container)
+        decoder, counted = container.streams.video[0].codec_context, _is_unstamped(container)
+        # In H.264, no frame depends on one that is marked as no reference.
+        may_skip, stamps = decoder.name == "h264" and not counted, iter(self._index.pts[key:])
         for packet in packets:
             if packet.is_corrupt and packet.pts not in self._index.pts:
                 continue  # where the file was cut
+            is_early = may_skip and packet.pts is not None and packet.pts < self._wanted_pts
+            decoder.skip_frame = "NONREF" if is_early else "DEFAULT"
             for frame in packet.decode():
                 assert isinstance(frame, av.VideoFrame)
-                if counted or frame.pts == pts:
-                    yield frame
-                    pts = next(wanted, pts)
-                elif frame.pts is not None and frame.pts > pts:
-                    return
+                if (pts := next(stamps, None) if counted else frame.pts) is not None:
+                    yield pts, frame
 
     def _packets_from(self, key: int) -> tuple[av.container.InputContainer, Iterator[Any]]:
         # Some containers seek too far, so fall back on the key frame before, then on the start.
-        for start in self._keys[(self._keys <= key) & (self._keys > 0)][:-3:-1]:
-            container = self._container or self._reopen()
-            container.seek(int(self._index.pts[start]), stream=container.streams.video[0])
-            packets = container.demux(video=0)
-            for packet in packets:
-                if packet.pts == self._index.pts[key]:
-                    return container, chain([packet], packets)
-                if (
-                    packet.pts is not None
-                    and packet.pts > self._index.pts[key]
-                    and packet.is_keyframe
-                ):
-                    break
+        starts = self._keys[self._keys <= key][:-3:-1] if key or self._container else ()
+        with suppress(av.FFmpegError):
+            for start in starts:
+                container = self._container or self._reopen()
+                container.seek(int(self._index.pts[start]), stream=container.streams.video[0])
+                packets = container.demux(video=0)
+                for packet in packets:
+                    if packet.pts == self._index.pts[key]:
+                        return container, chain([packet], packets)
+                    is_past = packet.pts is not None and packet.pts > self._index.pts[key]
+                    if is_past and packet.is_keyframe:
+                        break
         container = self._reopen()
         return container, container.demux(video=0)
 

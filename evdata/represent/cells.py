@@ -31,13 +31,13 @@ def locate(events: Events, polarity_step: int = 0) -> Cells:
     x, y, p = events.x, events.y, events.p
     cells = np.empty(len(events.t), np.uint32)
     fits = len(cells) == len(x) == len(y) == len(p)
-    if not (fits and _locate(x, y, p, *events.size, polarity_step, cells)):
+    if not (fits and find_cells(x, y, p, *events.size, polarity_step, cells)):
         raise off_sensor()
     return cells
 
 
 @kernel
-def _locate(
+def find_cells(
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
     p: NDArray[np.uint8],

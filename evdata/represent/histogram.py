@@ -6,7 +6,11 @@ from numpy.typing import NDArray
 from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.represent.base import Accumulator
-from evdata.represent.cells import Cells, locate
+from evdata.represent.cells import Cells, find_cells
+from evdata.represent.checks import off_sensor
+
+STRIDE_EVENTS = 2048
+"""Few enough for their cells to stay in the fastest cache."""
 
 
 class Histogram(Accumulator):
@@ -16,7 +20,23 @@ class Histogram(Accumulator):
         return np.zeros((2, height, width), np.uint8)
 
     def _add(self, state: NDArray[np.uint8], events: Events) -> None:
-        count(state, locate(events, state.size // 2), 255)
+        x, y, p = events.x, events.y, events.p
+        if not (len(x) == len(y) == len(p) and count_events(state, x, y, p)):
+            raise off_sensor()
+
+
+@kernel
+def count_events(
+    counts: NDArray[np.uint8], x: NDArray[np.uint16], y: NDArray[np.uint16], p: NDArray[np.uint8]
+) -> bool:
+    """Return whether they all fit."""
+    (_, height, width), buffer = counts.shape, np.empty(STRIDE_EVENTS, np.uint32)
+    for start in range(0, len(x), STRIDE_EVENTS):
+        cells = buffer[: len(x) - start]
+        if not find_cells(x[start:], y[start:], p[start:], width, height, width * height, cells):
+            return False
+        count(counts, cells, 255)
+    return True
 
 
 @kernel

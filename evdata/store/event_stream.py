@@ -2,22 +2,18 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
-from evdata.core.samples import Times
 from evdata.represent.base import Accumulator
-from evdata.store import event_unpack as codec
-from evdata.store.event_codec import Planes
-from evdata.store.parts import PartReader
-from evdata.store.shard_reader import ArrayReader
+from evdata.represent.histogram import Histogram
+from evdata.store.event_part import EventPart
 from evdata.store.stream import StreamReader
 from evdata.store.windows import Align, Cut, Rendered, Window
 
 _BLOCK_EVENTS = 1 << 19
-_FUSED_EVENTS = 1 << 16
 
 
 class EventStream(StreamReader):
@@ -91,14 +87,11 @@ class EventStream(StreamReader):
             return representation(self.rows(start, stop))
         state = representation.start(self.size)
         for part, first, end in self._pieces(start, stop):
-            while first < end:
-                rows = min(
-                    end - first, max(_FUSED_EVENTS, part.chunk_rows) - first % part.chunk_rows
-                )
-                untimed = Events.allocate(rows, self.size)
-                part.read_addresses(first, first + rows, untimed, 0)
-                representation.add(state, untimed)
-                first += rows
+            if isinstance(representation, Histogram) and not representation.view:
+                part.count_into(state, first, end)
+            else:
+                for untimed in part.untimed(first, end, self.size):
+                    representation.add(state, untimed)
         return representation.finish(state)  # type: ignore[return-value]
 
     @cached_property
@@ -110,12 +103,12 @@ class EventStream(StreamReader):
         return [0, *accumulate(part.count for part in self.record.parts)]
 
     @cached_property
-    def _opened(self) -> dict[int, "_EventPart"]:
+    def _opened(self) -> dict[int, EventPart]:
         return {}
 
-    def _part(self, number: int) -> "_EventPart":
+    def _part(self, number: int) -> EventPart:
         if number not in self._opened:
-            self._opened[number] = _EventPart(self._parts[number])
+            self._opened[number] = EventPart(self._parts[number])
         return self._opened[number]
 
     def _rows_in(self, t0: int, t1: int) -> tuple[int, int]:
@@ -123,7 +116,7 @@ class EventStream(StreamReader):
             raise FormatError(f"the window {t0} to {t1} must be whole microseconds, start first")
         return self.count_before(t0), self.count_before(t1)
 
-    def _pieces(self, start: int, stop: int) -> list[tuple["_EventPart", int, int]]:
+    def _pieces(self, start: int, stop: int) -> list[tuple[EventPart, int, int]]:
         """The parts that hold some events, and their rows in each."""
         starts = self._starts
         if not 0 <= start <= stop <= starts[-1]:
@@ -139,49 +132,3 @@ def _whole_us(t: float) -> int:
     if not (abs(t) < 2**63 and t == int(t)):
         raise FormatError(f"the time {t} must be whole microseconds")
     return int(t)
-
-
-class _EventPart:
-    def __init__(self, reader: PartReader) -> None:
-        self._part, self._x_bits = reader.part, reader.part.attributes["x_bits"]
-        self._steps, self._addresses = reader["step"], reader["address"]
-        self._chunk_t = reader["chunk_t"].rows()
-        self.chunk_rows = self._addresses.chunk_rows
-
-    def count_before(self, t: int) -> int:
-        if t <= self._part.t_first:
-            return 0
-        chunk = int(self._chunk_t.searchsorted(t)) - 1
-        first = chunk * self.chunk_rows
-        rows = min(self.chunk_rows, self._part.count - first)
-        steps = _recent_chunk(self._steps, chunk)
-        return first + codec.count_before(steps, self._chunk_t.item(chunk), rows, t)
-
-    def read_times(self, start: int, stop: int, t: Times) -> None:
-        done = 0
-        for chunk, skip, rows, steps in self._chunks(self._steps, start, stop):
-            codec.unpack_times(steps, self._chunk_t.item(chunk), skip, t[done : done + rows])
-            done += rows
-
-    def read_addresses(self, start: int, stop: int, into: Events, at: int) -> None:
-        for _, skip, rows, planes in self._chunks(self._addresses, start, stop):
-            codec.unpack_addresses(planes, skip, rows, self._x_bits, into.x, into.y, into.p, at)
-            at += rows
-
-    def _chunks(
-        self, array: ArrayReader, start: int, stop: int
-    ) -> Iterator[tuple[int, int, int, Planes]]:
-        """For each chunk in a range: its number, the rows to skip and to take, and its planes."""
-        size = self.chunk_rows
-        first, end = start // size, -(-stop // size)
-        found = array.chunks(first, end) if end - first > 1 else [_recent_chunk(array, first)]
-        for chunk, planes in enumerate(found, first):
-            skip = max(start - chunk * size, 0)
-            yield chunk, skip, min(stop - chunk * size, size) - skip, planes
-
-
-@lru_cache(8)
-def _recent_chunk(array: ArrayReader, number: int) -> Planes:
-    """Both ends of a short window often fall in one chunk, and so does the next window."""
-    (planes,) = array.chunks(number, number + 1)
-    return planes

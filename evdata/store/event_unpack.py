@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core.jit import kernel
+from evdata.represent.histogram import STRIDE_EVENTS, count_events
 from evdata.store.event_codec import STEP_BYTES, Planes
 
 _STRIDE = 512
@@ -34,6 +35,19 @@ def unpack_addresses(
             x[i] = (middle[i] & 0x7F) << 8 | low[i]
             y[i] = top[i] << 8 | high[i]
             p[i] = middle[i] >> 7
+
+
+@kernel
+def count_addresses(planes: Planes, start: int, count: int, x_bits: int, counts: Planes) -> bool:
+    """Add events straight to a histogram. Return whether they all fit."""
+    x, y = np.empty(STRIDE_EVENTS, np.uint16), np.empty(STRIDE_EVENTS, np.uint16)
+    p = np.empty(STRIDE_EVENTS, np.uint8)
+    for done in range(0, count, STRIDE_EVENTS):
+        rows = min(STRIDE_EVENTS, count - done)
+        unpack_addresses(planes, start + done, rows, x_bits, x, y, p, 0)
+        if not count_events(counts, x[:rows], y, p):
+            return False
+    return True
 
 
 @kernel

@@ -9,6 +9,7 @@ from evdata import EvdataError, Events, make_boxes, stages
 from evdata.represent import Custom, EventMask, Histogram, Preview, StackedHistogram, View
 from evdata.represent.filters import Refractory
 from evdata.tasks.loading import Augment, Samples, SequenceDataset, WindowDataset, collate
+from evdata.tasks.loading.parcel import Parcel
 from tests.support import random_events, raw_file
 
 SIZE, PERIOD = (96, 64), 16_667
@@ -158,6 +159,20 @@ def test_two_workers_give_two_epochs_as_the_main_process_does(three, method):
     helped = source.loader(3, workers=2, multiprocessing_context=method, timeout=200)
     for _ in range(2):
         assert all(same(a, b) for a, b in zip(alone, helped, strict=True))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(0, 4), (3, 5), (3, 201, 333), (4, 200, 320)])
+@pytest.mark.parametrize("share", [0.01, 1])
+def test_a_batch_arrives_as_it_was_sent(dtype, shape, share):
+    torch.manual_seed(0)
+    sent = (99 * torch.rand(shape) * (torch.rand(shape) < share)).to(dtype).transpose(0, 1)
+    data = pickle.dumps(Parcel(events=sent, recording=["a"]))
+    arrived = pickle.loads(data)
+    assert (arrived["events"].dtype, arrived["recording"]) == (dtype, ["a"])
+    assert torch.equal(arrived["events"], sent)
+    if share < 1 and dtype == torch.float32:
+        assert len(data) < 1000 + sent.nbytes / 10
 
 
 @pytest.mark.parametrize("shuffle", [True, False])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from evdata.core.errors import FormatError
 from evdata.represent.checks import check_whole
+from evdata.tasks.loading.parcel import Parcel
 
 Item = dict[str, Any]
 
@@ -75,10 +76,13 @@ def collate(items: Sequence[Item]) -> Item:
                 "give the representation a View(size=...), or crop with Augment"
             )
     counts = torch.tensor([len(item["boxes"]) for item in items])
-    batch = {"box_sample": torch.repeat_interleave(counts)}
-    for key in first:
+    batch = Parcel(box_sample=torch.repeat_interleave(counts))
+    for key, example in first.items():
         values = [item[key] for item in items]
-        batch[key] = (
-            torch.cat(values) if key.startswith("box") else torch.utils.data.default_collate(values)
-        )
+        if isinstance(example, torch.Tensor):
+            batch[key] = (
+                torch.cat(values) if key.startswith("box") else torch.from_numpy(np.stack(values))
+            )
+        else:
+            batch[key] = torch.utils.data.default_collate(values)
     return batch
