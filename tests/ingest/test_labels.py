@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 
 import evdata
 from evdata import EvdataError, stages
 from tests.formats.labels import label_samples as samples
-from tests.support import random_events, raw_file
+from tests.support import random_events, raw_file, real
 
 CLEAN = "1,7,11.5,21,30,40,1,2,1\n3,7,13.5,21,30,40,0.5,2,1\n"
 
@@ -125,3 +126,15 @@ def test_a_class_renamed_beside_the_file_takes_effect(pair, tmp_path):
         samples.json_file(tmp_path / "label_map_dictionary.json", {0: name, 1: "bird"})
         assert stages.label_import(pair, "take", path, on="rgb").status == status
         assert evdata.open(pair)["take"].labels["rgb"].classes == (name, "bird")
+
+
+def test_a_real_mot_file_lands_on_its_videos_frames(dataset):
+    stages.ingest(dataset, "a", real("drones/drone_001.mp4"))
+    stages.label_import(dataset, "a", real("drones/drone_001.txt"), on="rgb")
+    rows, recording = (
+        np.loadtxt(real("drones/drone_001.txt"), delimiter=","),
+        evdata.open(dataset)["a"],
+    )
+    boxes = recording.labels["rgb"].boxes
+    assert (boxes["t"] == recording["rgb"].times[rows[:, 0].astype(int) - 1]).all()
+    np.testing.assert_allclose(boxes[list("xywh")].tolist(), rows[:, 2:6] - (1, 1, 0, 0), atol=1e-3)
