@@ -60,8 +60,10 @@ class Array:
         fetch, corner = self._dataset.id.read_direct_chunk, (0,) * len(self.shape[1:])
         chunks = [fetch((first, *corner)) for first in firsts]
         if self._filters != [_BLOSC_FILTER]:
-            for chunk, out in zip(chunks, values.reshape(len(chunks), -1), strict=True):
-                self._decompress(*chunk, out.view(np.uint8))
+            for (left_out, stored), out in zip(
+                chunks, values.reshape(len(chunks), -1), strict=True
+            ):
+                self._decompress(left_out, stored, out.view(np.uint8))
         elif not blosc.decompress(chunks, values):
             return self._dataset[start:stop]
         return values[start - firsts[0] : stop - firsts[0]]

@@ -68,7 +68,7 @@ def _frames(source: Source, stream: str, files: Timed, read: Reader) -> Iterator
     shape: tuple[int, ...] = ()
     for t, path in progress.track(files, stream):
         try:
-            pixels = next(decoded)
+            pixels: NDArray[Any] = next(decoded)
         except DamagedImageError:
             if not shape or path != files[-1][1]:
                 raise
