@@ -42,10 +42,10 @@ class Result(NamedTuple):
 
 def add_stream(dataset: Path, name: str, info: StreamInfo, payloads: Iterable[Any]) -> None:
     """Give the recording `take` a stream on a clock of its own."""
-    opened = evdata.open(dataset)
+    opened = evdata.open(dataset, create=True)
     source = Source("simulation", name, {name: info}, ((name, each) for each in payloads))
     with opened.drafting():
-        streams = write_streams(opened["take"], source, {name: name}, name)
+        streams = write_streams(Recording(opened, "take"), source, {name: name}, name)
         opened.commit(Change({"take": {f"streams/{name}": streams[name]}}), f"add {name}")
 
 

@@ -71,6 +71,7 @@ def first_guess(
     best_warp, best_score = np.zeros(WARP_TERMS), 0.0
     if view.shares_lens:
         return best_warp, 1
+    flips = UPRIGHT if view.is_aligned else flips  # the calibration has turned the pictures
     height, width = view.grid.shape
     shrink = min(SEARCH_WIDTH / width, 1)
     fixed = _shrunk([target[:: flips[1], :: flips[0]] for target in targets], shrink)

@@ -12,16 +12,23 @@ from evdata.core.samples import Times
 from evdata.sync import alignment, coarse
 from evdata.sync.films import Film
 from evdata.sync.fine import DRIFT, OFFSET, READOUT, Fit
-from evdata.sync.screening import MIN_PAIRS, Match, best_match, choose_pairs, require_match
+from evdata.sync.screening import (
+    MIN_PAIRS,
+    Match,
+    best_match,
+    choose_pairs,
+    require_match,
+    require_no_jump,
+    slipping,
+)
 from evdata.sync.tables import Care, tabulate
 from evdata.sync.timelines import Timeline
 
 _PAIRS = 96
 _CARE = Care(reach=1.5, sigma=1.5, undoes_lag=True)
-_ROUNDS = 10
+_ROUNDS, _RECENTRINGS = 8, 3
 _WIDE_DRIFT_PPM, _MAX_DRIFT_PPM, _CRYSTAL_PPM = 10_000, 1200, 30
 _SIGNIFICANCE = 3
-_MODEL_ERROR_CELLS, _MODEL_ERROR_US = 0.04, 150
 _CURVE_POINTS = 150
 
 
@@ -40,8 +47,9 @@ def estimate(timeline: Timeline, film: Film, before: Clock) -> Estimate:
     fit = _refined(timeline, film, best_match(timeline, film, search, before))
     # A fitted alignment can lay a frame or two over noise, so several must match on their own.
     require_match(min(fit.zncc(), float(np.sort(fit.correlations()[0])[-MIN_PAIRS])))
-    model_error = np.hypot(_MODEL_ERROR_CELLS * fit.slowness(), _MODEL_ERROR_US)
+    model_error = np.hypot(film.model_error_cells * fit.slowness(), timeline.model_error_us)
     drift_error_ppm = _settle_drift(fit, film, model_error)
+    require_no_jump(timeline, film, fit)
     distance_s = np.sqrt(np.mean((film.times - fit.middle_us) ** 2.0)) / 1e6
     errors = np.sqrt(fit.covariance()[OFFSET, OFFSET]), model_error
     if np.hypot(*errors) > film.period_us / 4 or _has_strayed(fit, film, _CARE.reach - 0.5):
@@ -66,15 +74,17 @@ def estimate(timeline: Timeline, film: Film, before: Clock) -> Estimate:
 
 def _refined(timeline: Timeline, film: Film, match: Match) -> Fit:
     _, clock, warp = match
-    for _ in range(2):
+    for _ in range(_RECENTRINGS):
         if len(pairs := choose_pairs(timeline, film, clock, _PAIRS)) < MIN_PAIRS:
             require_match(0)
         fit = Fit(tabulate(timeline, film, pairs, clock, _CARE), film, warp)
-        fit.expect(DRIFT, 0, min(_WIDE_DRIFT_PPM * 1e-6 * fit.length_us, 2 * film.period_us))
         if readout := film.longest_readout_us:
             fit.expect(READOUT, 0.2 * readout, 0.35 * readout)
         fit.solve(_ROUNDS)
-        if not _has_strayed(fit, film, 0.75):
+        if not _has_strayed(fit, film, 0.8):
+            fit.expect(DRIFT, 0, min(_WIDE_DRIFT_PPM * 1e-6 * fit.length_us, 2 * film.period_us))
+            fit.solve(_ROUNDS)
+        if not _has_strayed(fit, film, 0.8):
             break
         clock, warp = fit.clock, fit.warp
     return fit
@@ -97,10 +107,7 @@ def _settle_drift(fit: Fit, film: Film, model_error_us: float) -> float:
         if ppm <= _MAX_DRIFT_PPM:
             return error
         if ppm * us_per_ppm > film.period_us / 2:
-            raise RefusedError(
-                f"its clock slips by {ppm * us_per_ppm / 1000:.0f} ms in {us_per_ppm:.0f} s, so "
-                "frames were lost with no gap in their times, or the stated frame rate is wrong"
-            )
+            raise slipping(ppm * us_per_ppm)
     fit.expect(DRIFT, -fit.tables.clock.drift_ppm * us_per_ppm)
     fit.solve(_ROUNDS // 2)
     return min(float(np.hypot(ppm, error)), _CRYSTAL_PPM)

@@ -27,6 +27,7 @@ _SHORTEST_PERIOD_US = 24_000
 _EVENT_PERIOD_US = 25_000
 _KEPT_PAIRS = 160
 _STEPS_PER_FRAME = 8
+_INTERPOLATION_ERROR_IN_FRAMES = 0.06
 _NOISE_RANGE = 0.03, 0.12
 _DEPTH_NOISE, _DEPTH_EDGE = 0.02, 0.1
 
@@ -37,6 +38,8 @@ Span = tuple[float, float]
 class Film(ABC):
     is_signed = True
     """Whether its changes tell brighter from darker."""
+    model_error_cells = 0.04
+    """How far from its true place an edge may seem to be, in all frames alike."""
     longest_readout_us = 0
     """Of a rolling shutter."""
 
@@ -104,6 +107,7 @@ class DepthFilm(FrameFilm):
     """Depth says nothing of brightness, only where an outline has passed."""
 
     is_signed = False
+    model_error_cells = 0.1
 
     def _picture(self, frame: NDArray[Any]) -> Picture:
         # Unknown depth counts as far away, and the median fills small holes.
@@ -137,6 +141,7 @@ class FrameTimeline:
         self._film = film_of(recording, name, name, None)
         self._times = recording.clock(name).to_recording(self._film.times)
         self.grid, self.span = self._film.view.grid, recording[name].span
+        self.model_error_us = _INTERPOLATION_ERROR_IN_FRAMES * self._film.period_us
 
     def moments(self, start: int, step: int, count: int) -> Floats:
         amounts = self._film.moments * np.diff(self._times) / self._film.period_us

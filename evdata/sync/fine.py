@@ -12,7 +12,7 @@ from evdata.core.clock import Clock
 from evdata.sync.alignment import AFFINE_TERMS, Warp, warp_spread
 from evdata.sync.films import Film
 from evdata.sync.patches import Patches
-from evdata.sync.tables import Tables
+from evdata.sync.tables import MIDDLE, Tables
 
 OFFSET, DRIFT, READOUT, TIME_TERMS = range(4)
 """Microseconds: for all, from the first pair to the last, and from the top row to the bottom."""
@@ -67,11 +67,19 @@ class Fit:
         self._patches.place(self.warp, self._shifts)
         return zncc
 
+    def scan(self) -> None:
+        """Start from the tabulated shift that fits best."""
+        shifts = self.tables.step_us * np.arange(2 - MIDDLE, MIDDLE - 1)
+        self.values[OFFSET] += max(shifts, key=self.zncc)
+
     def solve(self, rounds: int) -> None:
         """Gauss-Newton, until nothing moves."""
         for _ in range(rounds):
             step = np.abs(self._step())
-            if step[OFFSET] < self.tables.step_us / 200 and step[TIME_TERMS:].max() < 0.05:
+            if (
+                step[OFFSET] + step[DRIFT] / 2 < self.tables.step_us / 200
+                and step[TIME_TERMS:].max() < 0.05
+            ):
                 break
 
     def covariance(self) -> Floats:
@@ -123,7 +131,7 @@ class Fit:
             self._hessians.sum(axis=0) + np.diag(prior),
             pulls.sum(axis=0) - prior * (self.values - self._expected),
         )
-        step /= max(abs(step[OFFSET]) / (4 * self.tables.step_us), 1)
+        step /= max((abs(step[OFFSET]) + abs(step[DRIFT]) / 2) / (3 * self.tables.step_us), 1)
         self.values, self._pulls = self.values + step, pulls - self._hessians @ step
         self._shifts = (own @ (wanted - evidence.precision @ (moves @ step)[..., None]))[..., 0]
         self._learn_scatter(own, trust, 1 - (own @ stiffness).trace(axis1=1, axis2=2) / 2)

@@ -20,8 +20,11 @@ MIN_PAIRS = 4
 HOST_REACH_US = 250_000
 """How far a recording computer's stamps are from the truth, if they are any good."""
 
-_PAIRS = 12
-_REACH_IN_FRAMES = 3
+_PAIRS, _END_PAIRS = 12, 6
+_CONVINCING_ZNCC = 0.85
+_TURNED_CANDIDATES = 3
+_JUMPS_IN_FRAMES = 0, 6, -6, 12, -12, 18, -18
+_REACH_IN_FRAMES = 4
 _QUIET_SHARE = 0.05
 
 
@@ -34,32 +37,55 @@ class Match(NamedTuple):
 def best_match(timeline: Timeline, film: Film, search: Search, before: Clock) -> Match:
     """A synced clock is only searched around. A host's is one more candidate, and breaks ties."""
     if before.is_synced:
-        candidates = [Candidate(before)]
+        upright = [Candidate(before)]
         turned = [Candidate(before, flips) for flips in ((-1, -1), (-1, 1), (1, -1))]
     else:
-        candidates = search.candidates()
+        upright = search.candidates()
         turned = [each for each in search.candidates(may_flip=True) if each.flips != UPRIGHT]
     if before.method == "host":
-        candidates += search.near(before.offset_us, HOST_REACH_US)
-    if film.view.is_aligned and not before.is_synced:
-        # A calibration turns the pictures the right way, but not an event film's moments.
-        turned = [Candidate(each.clock) for each in turned]
-    matches = _screen(timeline, film, candidates + turned[: 1 if not before.is_synced else 3])
+        upright += search.near(before.offset_us, HOST_REACH_US)
+    matches = _screen(timeline, film, upright)
+    # A symmetric motion also fits mirrored, so a turned camera has to fit clearly better.
+    if (not matches or matches[0].zncc < _CONVINCING_ZNCC) and (
+        others := _screen(timeline, film, turned[:_TURNED_CANDIDATES])
+    ):
+        matches = matches if matches and _is_close(matches[0], others[0]) else others
     require_match(matches[0].zncc if matches else 0)
-    rivals = [match for match in matches if _is_rival(match, matches[0], film.period_us)]
-    if rivals and before.method == "host":
-        tied = sorted([matches[0], *rivals], key=lambda match: _apart(match.clock, before))
-        others = [m for m in tied if _apart(m.clock, tied[0].clock) > 2 * film.period_us]
-        if _apart(tied[0].clock, before) < HOST_REACH_US < _apart(others[0].clock, before) / 2:
-            return tied[0]
+    tied = [match for match in matches if _is_close(match, matches[0])]
+    is_hinted = before.method == "host"
+    best = min(tied, key=lambda match: _apart(match.clock, before)) if is_hinted else tied[0]
+    rivals = [match for match in tied if _apart(match.clock, best.clock) > 2 * film.period_us]
+    if is_hinted and _apart(best.clock, before) < HOST_REACH_US:
+        rivals = [rival for rival in rivals if _apart(rival.clock, before) < 2 * HOST_REACH_US]
     if rivals:
-        seconds = _apart(rivals[0].clock, matches[0].clock) / 1e6
         raise RefusedError(
-            f"the scene is ambiguous: offsets {seconds:.3f} s apart "
-            f"fit about equally (ZNCC {matches[0].zncc:.2f} and {rivals[0].zncc:.2f}), as "
-            "with periodic or steady motion"
+            f"the scene is ambiguous: offsets {_apart(rivals[0].clock, best.clock) / 1e6:.3f} s "
+            f"apart fit about equally (ZNCC {best.zncc:.2f} and {rivals[0].zncc:.2f}), as with "
+            "periodic or steady motion"
         )
-    return matches[0]
+    return best
+
+
+def require_no_jump(timeline: Timeline, film: Film, fit: Fit) -> None:
+    """Refuse if the first or last pairs match not at the fitted clock but some frames from it."""
+    each, _ = fit.correlations()
+    usual = np.median(each)
+    for end in (slice(_END_PAIRS), slice(-_END_PAIRS, None)):
+        if np.median(each[end]) < 0.7 * usual:
+            for frames in _JUMPS_IN_FRAMES:
+                clock = fit.clock.shifted(frames * film.period_us)
+                tables = tabulate(timeline, film, fit.tables.pairs[end], clock, _care(timeline))
+                (probe := Fit(tables, film, fit.warp)).scan()
+                is_elsewhere = _apart(probe.clock, fit.clock) > film.period_us / 2
+                if is_elsewhere and np.median(probe.correlations()[0]) > 0.9 * usual:
+                    raise slipping(_apart(probe.clock, fit.clock))
+
+
+def slipping(by_us: float) -> RefusedError:
+    return RefusedError(
+        f"its clock slips by {by_us / 1000:.0f} ms, so frames were lost with no gap in their "
+        "times, or the stated frame rate is wrong"
+    )
 
 
 def require_match(zncc: float) -> None:
@@ -96,21 +122,24 @@ def _screen(timeline: Timeline, film: Film, candidates: list[Candidate]) -> list
             filmed = [moving(film.change(pair)) for pair in pairs]
             guesses.append((*first_guess(seen, filmed, film.view, flips), clock, pairs))
     best_overlay = max((overlay for _, overlay, *_ in guesses), default=0)
-    # The blur is wide enough for the first guess's error.
-    care = Care(_REACH_IN_FRAMES, max(2, timeline.grid.shape[1] / SEARCH_WIDTH), undoes_lag=False)
     matches = []
     for warp, overlay, clock, pairs in guesses:
         if overlay >= best_overlay / 2:
-            fit = Fit(tabulate(timeline, film, pairs, clock, care), film, warp)
+            fit = Fit(tabulate(timeline, film, pairs, clock, _care(timeline)), film, warp)
+            fit.scan()
             fit.solve(8)
             matches.append(Match(fit.rigid_zncc(), fit.clock, fit.warp))
     return sorted(matches, key=lambda match: -match.zncc)
 
 
-def _is_rival(match: Match, best: Match, period_us: int) -> bool:
+def _care(timeline: Timeline) -> Care:
+    """The blur is wide enough for the first guess's error."""
+    return Care(_REACH_IN_FRAMES, max(2, timeline.grid.shape[1] / SEARCH_WIDTH), undoes_lag=False)
+
+
+def _is_close(match: Match, best: Match) -> bool:
     # Near 1, the misfit tells two offsets apart better than the correlation does.
-    is_close = match.zncc > 0.85 * best.zncc and 1 - match.zncc < 2 * (1 - best.zncc) + 0.02
-    return is_close and _apart(match.clock, best.clock) > 2 * period_us
+    return match.zncc > 0.85 * best.zncc and 1 - match.zncc < 2 * (1 - best.zncc) + 0.02
 
 
 def _apart(first: Clock, second: Clock) -> int:

@@ -30,6 +30,8 @@ class Steps(NamedTuple):
 class Timeline(Protocol):
     grid: Grid
     span: tuple[int, int]
+    model_error_us: float
+    """What no amount of motion makes up for."""
 
     def moments(self, start: int, step: int, count: int) -> Floats:
         """(3, count): the activity in each bin, and its first moments in x and y."""
@@ -39,6 +41,8 @@ class Timeline(Protocol):
 
 
 class EventTimeline:
+    model_error_us = 150.0
+
     def __init__(self, stream: EventStream) -> None:
         self._stream, self.grid, self.span = stream, Grid(stream.size), stream.span
         self._step_of_polarity = np.array([-1, 1], np.float32)
