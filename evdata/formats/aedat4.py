@@ -191,7 +191,14 @@ def _read_sized(file: BinaryIO) -> bytes:
 
 
 def _from_lz4(body: bytes) -> bytes:
-    return lz4.frame.LZ4FrameDecompressor().decompress(body, maker.MAX_PACKET_BYTES)
+    """In pieces, because the library allocates the most that it is allowed to return."""
+    stream, piece_bytes = lz4.frame.LZ4FrameDecompressor(), 4 * len(body) + (1 << 16)
+    pieces = [stream.decompress(body, piece_bytes)]
+    while not stream.eof:
+        if not pieces[-1] or len(pieces) * piece_bytes > maker.MAX_PACKET_BYTES:
+            raise ValueError("the packet is incomplete or too large")
+        pieces.append(stream.decompress(b"", piece_bytes))
+    return b"".join(pieces)
 
 
 def _from_zstd(body: bytes) -> bytes:

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from evdata.core.camera import Floats
 from evdata.core.errors import FormatError
-from evdata.core.jit import kernel
 from evdata.core.threads import map_ahead
+from evdata.formats.number_parser import POWERS, parse, rounded
 
 MAX_TITLE_LINES = 100
 MAX_COLUMNS = 64
@@ -25,11 +25,6 @@ MAX_LINE_LENGTH = 1 << 16
 _BLOCK_LENGTH = 1 << 20
 
 _NUMBER = re.compile(r"(?i)[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|true|false")
-_POWERS = 10 ** np.arange(19)
-_NEWLINE, _POINT, _COMMA, _MINUS, _PLUS, _HASH, _ZERO, _E, _A, _Z = b"\n.,-+#0eAZ"
-_LOWER_CASE = 0x20
-_TRUE, _FALSE = (np.frombuffer(word, np.uint8) for word in (b"true", b"false"))
-_PADDING = np.isin(np.arange(256), list(b' \t\r"'))
 
 
 @dataclass(frozen=True)
@@ -42,13 +37,15 @@ class Column:
 
     def rounded(self, decimals: int = 0) -> NDArray[np.int64]:
         """The values times 10^decimals, to the nearest integer."""
-        return _rounded(self.mantissa, self.exponent, decimals)
+        if self.exponent.min() == self.exponent.max() == -decimals:
+            return self.mantissa
+        return rounded(self.mantissa, self.exponent, decimals)
 
     def is_whole(self, decimals: int = 0) -> bool:
         """Whether no value has more than this many decimals."""
         if self.exponent.min() >= -decimals:
             return True
-        return not (self.mantissa % _POWERS[np.clip(-self.exponent - decimals, 0, 18)]).any()
+        return not (self.mantissa % POWERS[np.clip(-self.exponent - decimals, 0, 18)]).any()
 
 
 class NumberTable:
@@ -107,9 +104,9 @@ class NumberTable:
     def _parse(self, block: str) -> tuple[str, list[Column], int, bool]:
         """The block, its columns, its good lines' count, and whether a bad line follows them."""
         text = np.frombuffer((block if block.endswith("\n") else f"{block}\n").encode(), np.uint8)
-        values = np.empty((2, self.columns, len(text) // (2 * self.columns) + 1), np.int64)
+        values = np.empty((2, self.columns, np.count_nonzero(text == ord("\n"))), np.int64)
         has_text = len(self.header or ()) > self.columns
-        rows, lines, is_bad = _parse(text, ord(self._separator), has_text, values)
+        rows, lines, is_bad = parse(text, ord(self._separator), has_text, values)
         return block, [Column(*values[:, i, :rows]) for i in range(self.columns)], lines, is_bad
 
     def _open(self) -> TextIO:
@@ -133,103 +130,3 @@ def _header(above: list[str], separator: str, columns: int) -> list[str] | None:
             if len(cells) == columns and all(cells):
                 return [cell.strip(' "') for cell in cells]
     return None
-
-
-@kernel
-def _parse(
-    text: NDArray[np.uint8], separator: int, has_text: bool, values: NDArray[np.int64]
-) -> tuple[int, int, bool]:
-    """Fill `values[:, column, row]`. Return the rows and lines read, and if a bad line follows.
-
-    `text` ends in a newline, which stops every inner loop.
-    """
-    i = row = line = 0
-    while i < len(text):
-        column, saw_empty_cell = 0, False
-        while True:
-            while _PADDING[text[i]]:
-                i += 1
-            # A spreadsheet's #N/A is no comment.
-            is_comment = text[i] == _HASH and not _A <= text[i + 1] <= _Z
-            if text[i] == _NEWLINE or is_comment or (has_text and column == values.shape[1]):
-                break
-            if text[i] == separator:
-                saw_empty_cell = True
-                i += 1
-                continue
-            if saw_empty_cell or column == values.shape[1]:
-                return row, line, True
-            mantissa, exponent, end = _number(text, i, separator)
-            last = text[end]
-            if end == i or not (_PADDING[last] or last in (separator, _NEWLINE)):
-                return row, line, True
-            values[0, column, row], values[1, column, row] = mantissa, exponent
-            column, i = column + 1, end
-            while _PADDING[text[i]]:
-                i += 1
-            i += text[i] == separator
-        if 0 < column < values.shape[1]:
-            return row, line, True
-        while text[i] != _NEWLINE:
-            i += 1
-        row, line, i = row + (column > 0), line + 1, i + 1
-    return row, line, False
-
-
-@kernel
-def _number(text: NDArray[np.uint8], start: int, separator: int) -> tuple[int, int, int]:
-    """The mantissa, exponent and end of the number at `start`; the end is `start` if none is."""
-    i = start + (text[start] == _MINUS or text[start] == _PLUS)
-    mantissa = exponent = digits = in_fraction = 0
-    while True:
-        digit = text[i] - _ZERO
-        if 0 <= digit <= 9:
-            digits += 1
-            if mantissa < 10**17:
-                mantissa, exponent = mantissa * 10 + digit, exponent - in_fraction
-            else:
-                exponent += 1 - in_fraction
-        elif in_fraction or not (text[i] == _POINT or text[i] == _COMMA != separator):
-            break
-        else:
-            in_fraction = 1
-        i += 1
-    if not digits:
-        if _spells(text, start, _TRUE):
-            return 1, 0, start + len(_TRUE)
-        return 0, 0, start + len(_FALSE) * _spells(text, start, _FALSE)
-    if text[i] | _LOWER_CASE == _E:
-        sign = -1 if text[i + 1] == _MINUS else 1
-        i += 1 + (text[i + 1] == _MINUS or text[i + 1] == _PLUS)
-        power, first = 0, i
-        while 0 <= text[i] - _ZERO <= 9 and i < first + 2:
-            power, i = power * 10 + text[i] - _ZERO, i + 1
-        if i == first:
-            return 0, 0, start
-        exponent += sign * power
-    return -mantissa if text[start] == _MINUS else mantissa, exponent, i
-
-
-@kernel
-def _spells(text: NDArray[np.uint8], start: int, word: NDArray[np.uint8]) -> bool:
-    matched = 0
-    while matched < len(word) and text[start + matched] | _LOWER_CASE == word[matched]:
-        matched += 1
-    return matched == len(word)
-
-
-@kernel
-def _rounded(
-    mantissa: NDArray[np.int64], exponent: NDArray[np.int64], decimals: int
-) -> NDArray[np.int64]:
-    """Saturates at 10^18, so that an absurd value stays absurd instead of wrapping."""
-    result = np.zeros(len(mantissa), np.int64)
-    for i, value in enumerate(mantissa):
-        power = exponent[i] + decimals
-        if power == 0 or (0 < power <= 18 and abs(value) < _POWERS[18 - power]):
-            result[i] = value * _POWERS[power]
-        elif power > 0:
-            result[i] = np.sign(value) * _POWERS[18]
-        elif power >= -18:
-            result[i] = (value + _POWERS[-power] // 2) // _POWERS[-power]
-    return result

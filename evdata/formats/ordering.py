@@ -1,43 +1,34 @@
-"""Turns decoded events into a stream that is on the sensor and in time order."""
+"""Puts late events in their place: in a stream of blocks, or in one growing set of columns."""
 
 from collections import deque
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.errors import FormatError
-from evdata.core.events import Events, check_size
+from evdata.core.events import Events
 from evdata.core.jit import kernel
-from evdata.core.model import Size
-from evdata.formats.source import StreamInfo
+from evdata.formats.checking import MAX_LATENESS_US, EventCheck
+from evdata.formats.source import UNKNOWN_SIZE
 
-MAX_LATENESS_US = 100_000
-"""Sensors deliver events a little out of order. A longer step back is a clock reset."""
-MAX_REJECTED_SHARE = 0.01
 _MAX_HELD_EVENTS = 1 << 22
-_JUDGED_AFTER_EVENTS = 1 << 20
+_GROWTH = 3
 
 
 class EventOrder:
     """Holds recent blocks back, so that late events can still take their place."""
 
-    def __init__(self, origin: str, size: Size, info: StreamInfo) -> None:
-        try:
-            self._origin, self._size, self._info = origin, check_size(size), info
-        except FormatError as error:
-            raise FormatError(f"{origin}: {error}") from None
+    def __init__(self, check: EventCheck) -> None:
+        self._check = check
         self._held: deque[Events] = deque()
         self._held_count = 0
         self._released_until = np.iinfo(np.int64).min
-        self._off_sensor = 0
-        self._extent = (0, 0)
 
     def push(self, block: Events) -> list[Events]:
         """Take a block, and return those that no later event can precede."""
-        self._info.read += len(block)
-        block = self._on_sensor(block)
+        block, lateness = self._check(block)
+        self._held_count += len(block)
         if len(block):
-            self._hold(block)
+            self._held.append(self._merged(block, lateness) if lateness else block)
         released = []
         while len(self._held) > 1 and (
             self._held_count > _MAX_HELD_EVENTS
@@ -49,74 +40,59 @@ class EventOrder:
         return released
 
     def finish(self) -> list[Events]:
-        self._check_rejected()
-        if self._held and not self._info.size:
-            self._info.size = self._extent
+        self._check.finish()
         return list(self._held)
 
-    def _on_sensor(self, block: Events) -> Events:
-        if not len(block):
-            return block
-        width, height = int(block.x.max()) + 1, int(block.y.max()) + 1
-        if width > self._size[0] or height > self._size[1]:
-            inside = (block.x < self._size[0]) & (block.y < self._size[1])
-            outside = len(block) - int(inside.sum())
-            self._off_sensor += outside
-            self._info.rejected += outside
-            if self._info.read >= _JUDGED_AFTER_EVENTS:
-                self._check_rejected()
-            return self._on_sensor(block[inside])
-        self._extent = max(self._extent[0], width), max(self._extent[1], height)
-        return Events.unchecked(*block.columns, self._size)
-
-    def _check_rejected(self) -> None:
-        read = self._info.read
-        if self._off_sensor > MAX_REJECTED_SHARE * read:
-            raise FormatError(
-                f"{self._origin}: of {read:,} events read, {self._info.rejected:,} were rejected "
-                f"and {read - self._info.rejected:,} kept; {self._off_sensor / read:.0%} lie off "
-                f"the {self._size[0]}x{self._size[1]} sensor, so the file is damaged or the "
-                "sensor is larger (give --size)"
-            )
-
-    def _hold(self, block: Events) -> None:
-        latest = self._held[-1].t[-1] if self._held else block.t[0]
-        lateness = _longest_step_back(block.t, latest)
-        self._held_count += len(block)
-        if not lateness:
-            self._held.append(block)
-            return
-        earliest = block.t.min()
-        if lateness > MAX_LATENESS_US or earliest < self._released_until:
-            raise FormatError(
-                f"{self._origin}: time runs back by {lateness / 1e6:.6f} s near {earliest} us; "
-                "sort the events, or split the file where the camera's clock was reset"
-            )
-        overlapping = [block]
+    def _merged(self, block: Events, lateness: int) -> Events:
+        """Sorted together with the held events that it reaches back into."""
+        earliest, overlapping = block.t.min(), [block]
+        if earliest < self._released_until:
+            raise self._check.clock_reset(block, lateness)
         while self._held and self._held[-1].t[-1] > earliest:
             last = self._held.pop()
             cut = np.searchsorted(last.t, earliest, "right")
             overlapping.insert(0, last[cut:])
             if cut:
                 self._held.append(last[:cut])
-        merged = Events.concatenate(overlapping, self._size) if len(overlapping) > 1 else block
-        if not _insertion_sort(*merged.columns):
-            merged = merged.in_time_order()
-        self._held.append(merged)
+        merged = Events.concatenate(overlapping, block.size) if len(overlapping) > 1 else block
+        _sort(merged)
+        return merged
 
 
-@kernel
-def _longest_step_back(t: NDArray[np.int64], latest: int) -> int:
-    # Most blocks are in order, and this first loop vectorises.
-    backward = t[0] < latest
-    for i in range(len(t) - 1):
-        backward |= t[i + 1] < t[i]
-    longest = 0
-    if backward:
-        for now in t:
-            latest = max(latest, now)
-            longest = max(longest, latest - now)
-    return longest
+class EventCollector:
+    """Copies each block while it is still in the cache. Room that stays unused costs no memory."""
+
+    def __init__(self, check: EventCheck, room: int) -> None:
+        self._check, self._events, self._count = check, Events.allocate(room, UNKNOWN_SIZE), 0
+
+    def push(self, block: Events) -> None:
+        block, lateness = self._check(block)
+        start, self._count = self._count, self._count + len(block)
+        if self._count > len(self._events):
+            earlier = self._events[:start]
+            self._events = Events.allocate(_GROWTH * self._count, UNKNOWN_SIZE)
+            self._put(earlier, 0)
+        self._put(block, start)
+        if lateness:
+            _sort(
+                self._events[np.searchsorted(self._events.t[:start], block.t.min()) : self._count]
+            )
+
+    def finish(self) -> Events:
+        self._check.finish()
+        for column in self._events.columns:
+            column.resize(self._count, refcheck=False)
+        return self._events
+
+    def _put(self, block: Events, start: int) -> None:
+        for column, values in zip(self._events.columns, block.columns, strict=True):
+            column[start : start + len(block)] = values
+
+
+def _sort(events: Events) -> None:
+    if not _insertion_sort(*events.columns):
+        for column, ordered in zip(events.columns, events.in_time_order().columns, strict=True):
+            column[:] = ordered
 
 
 @kernel

@@ -1,25 +1,27 @@
 """Reads any sensor file, with its events checked and in time order."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evdata.core.errors import FormatError, not_found
 from evdata.core.events import Events
 from evdata.core.lazy import load
+from evdata.formats.checking import EventCheck
 from evdata.formats.hints import Hints
-from evdata.formats.ordering import EventOrder
+from evdata.formats.ordering import EventCollector, EventOrder
 from evdata.formats.registry import recognise
 from evdata.formats.source import UNKNOWN_SIZE, Packet, Source
 
-_GROWTH = 8
+_BYTES_PER_EVENT, _MAX_FIRST_ROOM = 2, 1 << 28
+_LARGEST_KEPT_BYTES = 30 << 20
 
 
 def open_source(path: Path, hints: Hints) -> Source:
-    source: Source = load(recognise(path).reader)(path, hints)
+    source = _open_unchecked(path, hints)
     source.packets = _checked(path, source, source.packets)
     return source
 
@@ -29,43 +31,39 @@ def read_events(path: str | Path, stream: str | None = None, **hints: Any) -> Ev
 
     `stream` chooses among several cameras. `size` and `time_unit` say what the file does not.
     """
-    source = open_source(Path(path).expanduser(), Hints.parse(hints))
+    path = Path(path).expanduser()
+    source = _open_unchecked(path, Hints.parse(hints))
     names = [name for name, info in source.streams.items() if info.kind == "events"]
     if not names:
         raise FormatError(f"{path} is {source.format} and holds no events")
-    stream = stream or names[0]
-    if stream not in names:
+    if (stream := stream or names[0]) not in names:
         raise not_found("event stream", stream, names, str(path))
-    events = _collected(block for name, block in source.packets if name == stream)
-    if not len(events):
+    info, room = (
+        source.streams[stream],
+        min(path.stat().st_size // _BYTES_PER_EVENT, _MAX_FIRST_ROOM),
+    )
+    collector = EventCollector(EventCheck(str(path), info), room)
+    for name, block in source.packets:
+        if name == stream and isinstance(block, Events):
+            collector.push(block)
+    if not len(events := collector.finish()):
         raise FormatError(f"{path} holds no events")
-    events.size = source.streams[stream].size or UNKNOWN_SIZE
+    if source.cut_short:
+        warnings.warn(f"{path} is partial: {source.cut_short}", stacklevel=2)
+    events.size = info.size or UNKNOWN_SIZE
     return events
 
 
-def _collected(blocks: Iterator[Any]) -> Events:
-    """Copied while they are still in the cache, into columns that grow without being moved."""
-    columns, count = Events.allocate(0, UNKNOWN_SIZE).columns, 0
-    for block in blocks:
-        start, count = count, count + len(block)
-        if count > len(columns[0]):
-            columns = tuple(_grown(column, start, _GROWTH * count) for column in columns)
-        for column, values in zip(columns, block.columns, strict=True):
-            column[start:count] = values
-    for column in columns:
-        column.resize(count, refcheck=False)
-    return Events.unchecked(*columns, UNKNOWN_SIZE)
-
-
-def _grown(column: NDArray[Any], used: int, length: int) -> NDArray[Any]:
-    grown = np.empty(length, column.dtype)
-    grown[:used] = column[:used]
-    return grown
+def _open_unchecked(path: Path, hints: Hints) -> Source:
+    # Freeing one large block makes glibc keep smaller ones, instead of returning each block's
+    # memory to the kernel and faulting it in again: a fifth of the time on sparse streams.
+    np.empty(_LARGEST_KEPT_BYTES, np.uint8)
+    return load(recognise(path).reader)(path, hints)
 
 
 def _checked(path: Path, source: Source, packets: Iterator[Packet]) -> Iterator[Packet]:
     orders = {
-        name: EventOrder(str(path), info.size or UNKNOWN_SIZE, info)
+        name: EventOrder(EventCheck(str(path), info))
         for name, info in source.streams.items()
         if info.kind == "events"
     }

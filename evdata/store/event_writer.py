@@ -21,7 +21,6 @@ PART_EVENTS = 1 << 26
 _BATCH_EVENTS = 32 * CHUNK_EVENTS
 _ENCODERS = thread_count()
 _MAX_QUEUED = _ENCODERS + 2
-_LARGEST_KEPT_BYTES = 30 << 20
 
 
 class _Encoded(NamedTuple):
@@ -35,9 +34,6 @@ class EventWriter:
     """The caller only cuts batches. A pool encodes them, and one thread writes them in order."""
 
     def __init__(self, new_part: Callable[[], PartWriter]) -> None:
-        # Freeing one large block makes glibc keep smaller ones, instead of returning each batch's
-        # memory to the kernel and faulting it in again: a fifth of the time on sparse streams.
-        np.empty(_LARGEST_KEPT_BYTES, np.uint8)
         self._new_part = new_part
         self._encoders, self._disk = ThreadPoolExecutor(_ENCODERS), ThreadPoolExecutor(1)
         self._sealer = ThreadPoolExecutor(1)

@@ -11,6 +11,8 @@ from evdata import EvdataError, stages
 from tests.formats.specimens import SIZE, WRITERS, rows_of
 from tests.support import random_events
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* is partial")
+
 EVENTS = random_events(0, 1000, SIZE)
 DAMAGED_COPIES = int(os.environ.get("EVDATA_FUZZ_ROUNDS", 150))
 INDEXED_AT_THE_END = ("ECF", "Prophesee HDF5", "npz")
