@@ -76,7 +76,7 @@ def representations(events: Events) -> Iterator[Case]:
     yield (
         "Stacked histogram, 10 bins",
         represent.StackedHistogram(),
-        {"evutils": lambda: dense.voxel_histogram(utils, *size, 10, WINDOW_US)},
+        {"evutils": lambda: dense.voxel_histogram(utils, *size, 10, span + 10 - span % 10)},
     )
     yield (
         "Voxel grid, 5 bins",
@@ -151,7 +151,7 @@ def compared(events: Events, ours: Callable[[Events], Any], peers: Peers) -> str
     if isinstance(results[0], Events) and "eventcv" in peers and len(results[0]) != len(results[1]):
         raise AssertionError(f"evdata and eventcv disagree on {ours}")
     del results
-    repeats = range(int(np.clip(1_000_000 // len(events), 3, 20)))
+    repeats = range(int(np.clip(2_000_000 // len(events), 3, 20)))
     our_time, *theirs = cpu_seconds(calls, [repeats] * ROUNDS)
     rate = f"{len(events) / our_time / 1e6:.0f}"
     if not peers:
@@ -177,10 +177,10 @@ def main() -> None:
                 for name, ours, peers in cases(events):
                     rows.setdefault(name, [name]).append(compared(events, ours, peers))
     for name, scene in (("Ball", ball), ("Uniform noise", noise)):
-        eros_rows.append(eros_row(name, scene((1280, 720), 1_000_000)))
+        eros_rows.append(eros_row(name, scene((1280, 720), 2_000_000)))
     print_table(
         "Million events a CPU second, and the speed-up on the fastest peer. Representations take "
-        "the first 33 ms of a recording, and filters all of it",
+        "the first 33 ms of a recording, if it is that long, and filters all of it",
         ["", *labels],
         list(rows.values()),
     )

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.represent.base import Accumulator
-from evdata.represent.cells import Cells, find_cells
+from evdata.represent.cells import find_cells
 from evdata.represent.checks import off_sensor
 
 STRIDE_EVENTS = 2048
@@ -30,19 +30,14 @@ def count_events(
     counts: NDArray[np.uint8], x: NDArray[np.uint16], y: NDArray[np.uint16], p: NDArray[np.uint8]
 ) -> bool:
     """Return whether they all fit."""
-    (_, height, width), buffer = counts.shape, np.empty(STRIDE_EVENTS, np.uint32)
+    (_, height, width), flat = counts.shape, counts.reshape(-1)
+    buffer = np.empty(STRIDE_EVENTS, np.uint32)
     for start in range(0, len(x), STRIDE_EVENTS):
         cells = buffer[: len(x) - start]
         if not find_cells(x[start:], y[start:], p[start:], width, height, width * height, cells):
             return False
-        count(counts, cells, 255)
+        for i in range(len(cells)):
+            # A branch that is nearly always taken is faster here than arithmetic.
+            if flat[cells[i]] < 255:
+                flat[cells[i]] += 1
     return True
-
-
-@kernel
-def count(counts: NDArray[np.uint8], cells: Cells, limit: int) -> None:
-    flat = counts.reshape(-1)
-    for i in range(len(cells)):
-        # A branch that is nearly always taken is faster here than arithmetic.
-        if flat[cells[i]] < limit:
-            flat[cells[i]] += 1

@@ -18,11 +18,9 @@ class Preview(Histogram):
     def finish(self, state: NDArray[np.uint8]) -> Image:
         planes = np.empty((3, *state.shape[1:]), np.uint8)
         darker, brighter = state.reshape(2, -1)
-        for plane, *levels in zip(
-            planes.reshape(3, -1), _BACKGROUND, _DARKER, _BRIGHTER, strict=True
-        ):
-            _shade(darker, brighter, *levels, plane)
-        return np.asarray(cv2.merge(planes))
+        for n, plane in enumerate(planes.reshape(3, -1)):
+            _shade(darker, brighter, _BACKGROUND[n], _DARKER[n], _BRIGHTER[n], plane)
+        return np.asarray(cv2.merge(list(planes)))
 
     def planes(self, array: Image) -> Image:
         return np.moveaxis(array, -1, 0)

@@ -11,7 +11,7 @@ from evdata.core.samples import Times
 from evdata.represent.base import Timed
 from evdata.represent.cells import locate
 from evdata.represent.checks import check_whole
-from evdata.represent.histogram import count
+from evdata.represent.vectors import AHEAD, prefetch
 
 MAX_BINS = 1000
 
@@ -37,7 +37,7 @@ class StackedHistogram(Timed):
     def _add(self, array: NDArray[np.uint8], events: Events, first: int, last: int) -> None:
         cells = locate(events, array.size // 2)
         _add_bins(cells, events.t, first, last, self.bins, array[0].size)
-        count(array, cells, self.cutoff)
+        _count(array.reshape(-1), cells, self.cutoff)
 
 
 @kernel
@@ -49,3 +49,11 @@ def _add_bins(
     for i in range(len(cells)):
         number = np.int32(np.float32(t[i] - first) / span * np.float32(bins))
         cells[i] += min(number, np.int32(bins - 1)) * pixels
+
+
+@kernel
+def _count(counts: NDArray[np.uint8], cells: NDArray[np.uint32], cutoff: int) -> None:
+    """Unlike a histogram, this is too large for the cache, and its limit is often reached."""
+    for i in range(len(cells)):
+        prefetch(counts, cells[min(i + AHEAD, len(cells) - 1)])
+        counts[cells[i]] += counts[cells[i]] < cutoff

@@ -6,9 +6,8 @@ Arrays are contiguous, and positions count elements from their start.
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -24,8 +23,8 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 def grow_tiles(_: Any, ages: Any, at: Any, across: Any, masks: Any, starts: Any, reach: Any) -> Any:
     """Add `row mask & column mask` to each tile in a square of `len(reach)`, saturating.
 
-    Where that has its top bit set, the age becomes 0 instead. `masks` holds the arrays of row and
-    column masks, `starts` a position in each, and `across` is the distance between rows of tiles.
+    In the middle tiles, a top bit in that makes the age 0 instead. `masks` holds the row and column
+    masks, `starts` a position in each, and `across` is the distance between rows of tiles.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -37,13 +36,14 @@ def grow_tiles(_: Any, ages: Any, at: Any, across: Any, masks: Any, starts: Any,
             for data in [_data(context, builder, masks[n], builder.extract_value(values[3], n))]
             for start in [builder.extract_value(values[4], n)]
         )
-        zero = rows[0].type(None)
-        for row in rows:
-            for column, offset in zip(columns, offsets, strict=True):
-                place, step = builder.add(first, offset), builder.and_(row, column)
+        zero, middle = rows[0].type(None), range((len(reach) - 2) // 2, len(reach) // 2 + 1)
+        for down, row in enumerate(rows):
+            for along, column in enumerate(columns):
+                place, step = builder.add(first, offsets[along]), builder.and_(row, column)
                 grown = _call(builder, "uadd.sat", _load(builder, tiles, place, TILE), step)
-                is_own = builder.icmp_signed("<", step, zero)
-                _store(builder, tiles, place, builder.select(is_own, zero, grown))
+                if down in middle and along in middle:
+                    grown = builder.select(builder.icmp_signed("<", step, zero), zero, grown)
+                _store(builder, tiles, place, grown)
             first = builder.add(first, stride)
 
     return numba.void(ages, numba.int64, numba.int64, masks, starts, reach), emit
@@ -99,7 +99,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
 
 def _can_compress(context: Any) -> bool:
     features = context.codegen().magic_tuple()[2]
-    return "+avx512vbmi2" in features and llvmlite.binding.llvm_version_info >= (20,)
+    return "+avx512vbmi2" in features and binding.llvm_version_info >= (20,)
 
 
 def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:

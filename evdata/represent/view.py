@@ -67,12 +67,15 @@ class View:
             places = locate(events)
             x, y = (table.take(places) for table in _lens_tables(self._camera(sensor)))
         region, size = self._region(sensor), self._size(sensor)
-        new_x, new_y, inside = np.empty_like(x), np.empty_like(y), np.ones(len(t), np.bool_)
-        _move(x, sensor[0], region[0], region[2], size[0], new_x, inside)
-        _move(y, sensor[1], region[1], region[3], size[1], new_y, inside)
-        return select(
-            Events.unchecked(t, new_x, new_y, p ^ 1 if self.swap_polarity else p, size), inside
-        )
+        p = p ^ 1 if self.swap_polarity else p
+        moved = Events.unchecked(t, np.empty_like(x), np.empty_like(y), p, size)
+        _move(x, region[0], region[2], size[0], moved.x)
+        _move(y, region[1], region[3], size[1], moved.y)
+        if not (self.crop or self.undistort):
+            return moved
+        inside = np.empty(len(t), np.bool_)
+        _find_inside(x, y, *region, *sensor, inside)
+        return select(moved, inside)
 
     def boxes(self, boxes: Rows, sensor: Size) -> Rows:
         """Boxes as they lie in the result: clipped to it, and without those outside it."""
@@ -128,27 +131,32 @@ def _undistorted_edges(camera: Camera, edges: Floats) -> Floats:
 
 
 @kernel
-def _move(
-    old: Coordinates,
-    side: int,
-    start: int,
-    length: int,
-    new_side: int,
-    new: Coordinates,
-    inside: Keep,
-) -> None:
-    """Along one axis, the `length` pixels from `start` become `new_side` pixels."""
-    first, stop, scale = (
-        np.int32(max(start, 0)),
-        np.int32(min(start + length, side)),
-        new_side / length,
-    )
-    offset = (0.5 - start) * scale + _ROUNDING
-    for i in range(len(old)):
-        inside[i] &= (first <= np.int32(old[i])) & (np.int32(old[i]) < stop)
-    if length == new_side:
+def _move(old: Coordinates, start: int, length: int, new_length: int, new: Coordinates) -> None:
+    """Along one axis, the `length` pixels from `start` become `new_length` pixels."""
+    if length == new_length:
         for i in range(len(old)):
             new[i] = old[i] - start
     else:
+        scale = new_length / length
+        offset = (0.5 - start) * scale + _ROUNDING
         for i in range(len(old)):
             new[i] = np.int32(old[i] * scale + offset)
+
+
+@kernel
+def _find_inside(
+    x: Coordinates,
+    y: Coordinates,
+    left: int,
+    top: int,
+    w: int,
+    h: int,
+    width: int,
+    height: int,
+    inside: Keep,
+) -> None:
+    """In a region and on the sensor. 16-bit bounds put the most events in a vector."""
+    x0, x1 = np.uint16(max(left, 0)), np.uint16(min(max(left + w, 0), width))
+    y0, y1 = np.uint16(max(top, 0)), np.uint16(min(max(top + h, 0), height))
+    for i in range(len(x)):
+        inside[i] = (x0 <= x[i]) & (x[i] < x1) & (y0 <= y[i]) & (y[i] < y1)

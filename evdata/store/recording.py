@@ -13,7 +13,7 @@ from evdata.core.events import Events
 from evdata.core.lazy import load
 from evdata.core.model import digest
 from evdata.core.rig import Rig
-from evdata.core.samples import CAMERA_KINDS, ROW_TYPES, Image, Kind, Rows
+from evdata.core.samples import ROW_TYPES, Image, Kind, Rows
 from evdata.store.label_sets import LabelSets
 from evdata.store.records import RecordingRecord
 
@@ -177,7 +177,8 @@ class Recording(Mapping[str, Any]):
 
         Each comes from the first stream of its kind. See `FrameStream.numbers_at` for `max_gap_us`.
         """
-        events, frames, depth = (self.names(kind)[:1] for kind in CAMERA_KINDS)
+        events, frames = self.names("events")[:1], self.names("frames")[:1]
+        depth = self.names("depth")[:1]
         sets = dict(self.labels)
         self.clocks_between(*events, *frames, *depth, *(found.stream for found in sets.values()))
 

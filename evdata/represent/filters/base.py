@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.model import Size
-from evdata.represent.checks import check_number, check_on_sensor, check_order
+from evdata.represent.checks import check_number, check_order
 from evdata.represent.selection import Keep, select
 
 Stamps = NDArray[np.uint32]
@@ -64,18 +64,22 @@ class Running:
             )
         if not len(events):
             return events
-        check_on_sensor(events)
+        keep, start = np.empty(len(events), np.bool_), 0
+        if not self._filter.memory_us:
+            self._filter._judge(self._stamps, events, 0, keep)
+            return select(events, keep)
         check_order(events.t, self._latest)
         if self._latest is None:
             self._origin = int(events.t[0]) - _LONG_AGO_US
         self._latest = int(events.t[-1])
-        keep, start = np.empty(len(events), np.bool_), 0
         while self._latest - self._origin >= _ERA_US:
             stop = int(events.t.searchsorted(self._origin + _ERA_US))
             self._filter._judge(self._stamps, events[start:stop], self._origin, keep[start:stop])
             self._move_origin(int(events.t[stop]) - _LONG_AGO_US)
             start = stop
-        self._filter._judge(self._stamps, events[start:], self._origin, keep[start:])
+        self._filter._judge(
+            self._stamps, events[start:] if start else events, self._origin, keep[start:]
+        )
         return select(events, keep)
 
     def _move_origin(self, origin: int) -> None:

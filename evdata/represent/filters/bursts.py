@@ -87,7 +87,7 @@ def _rest(
         prefetch(stamps, cells[min(i + AHEAD, len(t) - 1)])
         now, before = (t[i] - origin) << FLAG_BITS, np.int64(stamps[cells[i]])
         is_kept = now - before > period << FLAG_BITS
-        stamps[cells[i]] = before + (now - before) * (is_kept | restart)
+        stamps[cells[i]] = now if restart else before + (now - before) * is_kept
         keep[i] = is_kept
 
 

@@ -13,7 +13,7 @@ from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.core.samples import Times
 from evdata.represent.cells import Cells, locate
-from evdata.represent.checks import check_number
+from evdata.represent.checks import check_number, check_on_sensor
 from evdata.represent.filters.base import FLAG_BITS, Filter, Stamps, check_interval
 from evdata.represent.selection import Keep
 
@@ -41,6 +41,7 @@ class BackgroundActivity(Filter):
         return np.zeros((height + 2, width + 2), np.uint32)
 
     def _judge(self, stamps: Stamps, events: Events, origin: int, keep: Keep) -> None:
+        check_on_sensor(events)
         window, diagonals = math.ceil(self.window_us), bool(self.diagonals)
         _support(stamps, events.x, events.y, events.t, origin, window, diagonals, keep)
 
@@ -57,20 +58,22 @@ class HotPixels(Filter):
 
         With `rate_hz`, those that fire more often than that.
         """
-        counts, times = None, []
+        counts = None
+        ends: list[int] = []
         for block in [events] if isinstance(events, Events) else events:
             if counts is None:
                 counts = np.zeros(block.size[::-1], np.int64)
             if counts.shape != block.size[::-1]:
                 raise FormatError("these events come from several sensors; give one stream")
             _tally(counts.reshape(-1), locate(block))
-            times = [*times[:1], *block.t[:1].tolist(), *(block.t[-1:].tolist() or times[-1:])]
+            if len(block):
+                ends = [ends[0] if ends else int(block.t[0]), int(block.t[-1])]
         if counts is None:
             raise FormatError("there are no events to find hot pixels in; give a stream")
         if rate_hz is None:
             return cls(_stands_out(np.pad(counts, 1)))
         check_number("rate_hz", rate_hz, 0, 1e9)
-        return cls(counts > rate_hz * 1e-6 * (times[-1] - times[0] if times else 0))
+        return cls(counts > rate_hz * 1e-6 * (ends[1] - ends[0] if ends else 0))
 
     @property
     def memory_us(self) -> float:

@@ -69,14 +69,13 @@ class Steps(torch.utils.data.Dataset[Item]):
         are by default those of `torch.distributed`. Other options go to `DataLoader`.
         """
         check_whole("batch_size", batch_size, 1, 2**20)
+        if steps is not None:
+            check_whole("steps", steps, 1, 2**40)
         share = Share.of(batch_size, shuffle, rank, ranks)
         order = Order(partial(self._keys, share), None if steps is None else steps * batch_size)
-        defaults = {
-            "collate_fn": collate,
-            "num_workers": workers,
-            "persistent_workers": workers > 0,
-        }
-        return torch.utils.data.DataLoader(self, batch_size, sampler=order, **defaults | options)
+        options = {"collate_fn": collate, "num_workers": workers} | options
+        options.setdefault("persistent_workers", options["num_workers"] > 0)
+        return torch.utils.data.DataLoader(self, batch_size, sampler=order, **options)
 
     def __getitem__(self, index: int | Key) -> Item:
         """A plain number draws its augmentation from torch's generator, as in torchvision."""
