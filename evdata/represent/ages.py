@@ -1,6 +1,6 @@
 """For each pixel, how many events its neighbourhood has had since its own last one.
 
-EROS and TOS are both functions of this age. Ages saturate, and lie in tiles of 8 by 8 pixels, so
+EROS and TOS are both functions of this age. Ages saturate, and lie in tiles of 8 by 4 pixels, so
 an event costs one vector addition for each tile that its neighbourhood touches.
 """
 
@@ -14,11 +14,12 @@ from evdata.core.jit import kernel
 from evdata.represent.checks import check_on_sensor
 from evdata.represent.vectors import TILE, grow_tiles
 
-_SIDE = 8
+_WIDE = 8
+_TALL = TILE // _WIDE
 _CACHE_LINE_BYTES = 64
 
 Tiles = NDArray[Any]
-"""(..., 64) unsigned integers."""
+"""(..., TILE) unsigned integers."""
 
 
 class Ages:
@@ -29,16 +30,12 @@ class Ages:
         dtype = np.min_scalar_type(len(levels) - 1)
         oldest = np.iinfo(dtype).max
         self._levels = np.pad(levels, (0, oldest + 1 - len(levels)))
+        down, along = (_steps(radius, side, oldest).astype(dtype) for side in (_TALL, _WIDE))
+        self._masks = _aligned(np.repeat(down, _WIDE, axis=-1)), _aligned(np.tile(along, _TALL))
+        self._reach = (0,) * down.shape[1], (0,) * along.shape[1]
         # The image starts `radius` into the tiles, so no neighbourhood needs clipping.
-        reach = (2 * radius + 2 * _SIDE - 1) // _SIDE
-        rows, columns = ((side - 1) // _SIDE + reach for side in shape)
+        rows, columns = shape[0] // _TALL + down.shape[1], shape[1] // _WIDE + along.shape[1]
         self._tiles = _aligned(np.full((rows, columns, TILE), oldest, dtype))
-        along = np.arange(reach * _SIDE) - np.arange(_SIDE)[:, None]
-        # For each place in a tile, 1 along the neighbourhood, and the top bit too at its middle.
-        steps = np.where(along == radius, oldest, (along >= 0) & (along <= 2 * radius))
-        steps = steps.reshape(_SIDE, reach, _SIDE).astype(dtype)
-        self._masks = _aligned(np.repeat(steps, _SIDE, axis=-1)), _aligned(np.tile(steps, _SIDE))
-        self._reach = (0,) * reach
 
     def update(self, events: Events) -> None:
         check_on_sensor(events)
@@ -46,10 +43,18 @@ class Ages:
 
     def image(self) -> NDArray[np.uint8]:
         rows, columns, _ = self._tiles.shape
-        padded = np.zeros((rows * _SIDE, columns * _SIDE), np.uint8)
+        padded = np.zeros((rows * _TALL, columns * _WIDE), np.uint8)
         _draw(self._tiles, self._levels, int(np.argmin(self._levels)), padded)
         (height, width), start = self._shape, self._radius
         return padded[start : start + height, start : start + width].copy()
+
+
+def _steps(radius: int, side: int, own: int) -> NDArray[np.int64]:
+    """Along one axis, from each place in a tile: 1 in the neighbourhood, `own` at its middle."""
+    reach = (2 * radius + 2 * side - 1) // side
+    along = np.arange(reach * side) - np.arange(side)[:, None]
+    steps = np.where(along == radius, own, (along >= 0) & (along <= 2 * radius))
+    return steps.reshape(side, reach, side)
 
 
 def _aligned(array: Tiles) -> Tiles:
@@ -67,16 +72,15 @@ def _update(
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
     masks: tuple[Tiles, Tiles],
-    reach: tuple[int, ...],
+    reach: tuple[tuple[int, ...], tuple[int, ...]],
 ) -> None:
-    """`reach` is as long as a neighbourhood is in tiles, which makes that a compiled constant."""
-    across, length = TILE * tiles.shape[1], TILE * len(reach)
+    """`reach` holds the tiles down and along as tuple lengths, which compile to constants."""
+    across = TILE * tiles.shape[1]
     for i in range(len(x)):
         left, top = np.int64(x[i]), np.int64(y[i])
-        corner = top // _SIDE * across + left // _SIDE * TILE
-        grow_tiles(
-            tiles, corner, across, masks, (top % _SIDE * length, left % _SIDE * length), reach
-        )
+        corner = top // _TALL * across + left // _WIDE * TILE
+        starts = top % _TALL * TILE * len(reach[0]), left % _WIDE * TILE * len(reach[1])
+        grow_tiles(tiles, corner, across, masks, starts, reach)
 
 
 @kernel
@@ -89,4 +93,4 @@ def _draw(tiles: Tiles, levels: NDArray[np.uint8], black: int, image: NDArray[np
             if is_lit:
                 for i in range(TILE):
                     level = levels[tiles[row, column, i]]
-                    image[row * _SIDE + i // _SIDE, column * _SIDE + i % _SIDE] = level
+                    image[row * _TALL + i // _WIDE, column * _WIDE + i % _WIDE] = level

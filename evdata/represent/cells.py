@@ -51,5 +51,5 @@ def find_cells(
     row_step, step = np.uint32(width), np.uint32(polarity_step)
     for i in range(len(cells)):
         cells[i] = np.uint32(p[i] * step) + np.uint32(y[i] * row_step) + x[i]
-        is_off |= (x[i] > last_x) | (y[i] > last_y) | (p[i] > 1)
+        is_off |= (np.uint64(x[i]) > last_x) | (np.uint64(y[i]) > last_y) | (np.uint64(p[i]) > 1)
     return not is_off

@@ -59,5 +59,5 @@ def _fit(
 ) -> bool:
     last_x, last_y, is_off = np.uint16(width - 1), np.uint16(height - 1), False
     for i in range(len(x)):
-        is_off |= (x[i] > last_x) | (y[i] > last_y) | (p[i] > 1)
+        is_off |= (np.uint64(x[i]) > last_x) | (np.uint64(y[i]) > last_y) | (np.uint64(p[i]) > 1)
     return not is_off

@@ -19,7 +19,7 @@ def select(events: Events, keep: Keep) -> Events:
     if count == len(keep):
         return events
     kept = Events.allocate(count + GROUP, events.size)
-    t, x, y, p = map(np.ascontiguousarray, events.columns)
+    t, x, y, p = map(np.ascontiguousarray, events.columns, (c.dtype for c in kept.columns))
     _select(keep, (t, x, y, p), kept.columns)
     return kept[:count]
 

@@ -11,7 +11,7 @@ from llvmlite import binding, ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-TILE, GROUP = 64, 32
+TILE = GROUP = 32
 AHEAD = 32
 """How many events early to prefetch."""
 _REGISTER_BITS = 512
@@ -21,7 +21,7 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 @_intrinsic
 def grow_tiles(_: Any, ages: Any, at: Any, across: Any, masks: Any, starts: Any, reach: Any) -> Any:
-    """Add `row mask & column mask` to each tile in a square of `len(reach)`, saturating.
+    """Add `row mask & column mask` to each tile of a block, saturating.
 
     In the middle tiles, a top bit in that makes the age 0 instead. `masks` holds the row and column
     masks, `starts` a position in each, and `across` is the distance between rows of tiles.
@@ -29,19 +29,22 @@ def grow_tiles(_: Any, ages: Any, at: Any, across: Any, masks: Any, starts: Any,
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         tiles, first, stride = _data(context, builder, ages, values[0]), values[1], values[2]
-        offsets = [first.type(TILE * n) for n in range(len(reach))]
-        rows, columns = (
-            [_load(builder, builder.gep(data, [start]), offset, TILE) for offset in offsets]
-            for n in range(2)
-            for data in [_data(context, builder, masks[n], builder.extract_value(values[3], n))]
-            for start in [builder.extract_value(values[4], n)]
-        )
-        zero, middle = rows[0].type(None), range((len(reach) - 2) // 2, len(reach) // 2 + 1)
+
+        def loaded(axis: int) -> list[Any]:
+            array, start = (builder.extract_value(values[n], axis) for n in (3, 4))
+            data = builder.gep(_data(context, builder, masks[axis], array), [start])
+            return [
+                _load(builder, data, first.type(TILE * n), TILE) for n in range(len(reach[axis]))
+            ]
+
+        rows, columns = loaded(0), loaded(1)
+        zero = rows[0].type(None)
         for down, row in enumerate(rows):
             for along, column in enumerate(columns):
-                place, step = builder.add(first, offsets[along]), builder.and_(row, column)
+                place = builder.add(first, first.type(TILE * along))
+                step = builder.and_(row, column)
                 grown = _call(builder, "uadd.sat", _load(builder, tiles, place, TILE), step)
-                if down in middle and along in middle:
+                if _is_middle(down, len(rows)) and _is_middle(along, len(columns)):
                     grown = builder.select(builder.icmp_signed("<", step, zero), zero, grown)
                 _store(builder, tiles, place, grown)
             first = builder.add(first, stride)
@@ -95,6 +98,10 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         )
 
     return numba.void(array, numba.int64), emit
+
+
+def _is_middle(number: int, count: int) -> bool:
+    return (count - 2) // 2 <= number <= count // 2
 
 
 def _can_compress(context: Any) -> bool:

@@ -134,6 +134,16 @@ def test_events_edited_off_their_sensor_are_refused(kind, column, view):
         kind(view=view)(events)
 
 
+def test_a_column_replaced_by_wider_integers_works_or_is_refused():
+    events, cropped = random_events(0), Histogram(view=View(crop=(5, 5, 99, 99)))
+    expected = cropped(events)
+    events.x = events.x.astype(int)
+    assert np.array_equal(cropped(events), expected)
+    events.x -= 5
+    with pytest.raises(EvdataError, match="no longer fit"):
+        Histogram()(events)
+
+
 @pytest.mark.parametrize("kind", [StackedHistogram, VoxelGrid, TimeSurface])
 def test_events_out_of_order_are_refused(kind):
     events = random_events(0)

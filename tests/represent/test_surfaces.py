@@ -20,7 +20,7 @@ def event_by_event(events, radius, fade):
 
 @pytest.mark.parametrize("size", [(97, 61), (64, 8), (1, 1)])
 @pytest.mark.parametrize(
-    ("radius", "decay"), [(10, None), (1, None), (4, 0.5), (5, 0.999), (8, None), (60, None)]
+    ("radius", "decay"), [(10, None), (1, None), (4, 0.5), (5, 0.999), (7, None), (20, None)]
 )
 def test_eros_is_the_papers_algorithm_rounded(size, radius, decay):
     events, factor = random_events(radius, 3000, size), decay or 0.3 ** (1 / radius)
