@@ -35,6 +35,6 @@ $(UV):
 .venv/.ready: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python .uv/bin/python .venv
 	$(UV) pip install --python .venv --constraint constraints.txt --compile-bytecode \
-		--editable '.[train,review]' --group dev --group peers
+		--editable . --all-extras --requirement pyproject.toml --group dev --group peers
 	$(BIN)/python -m compileall -q evdata
 	touch $@

@@ -8,6 +8,10 @@ from evdata.core.errors import NotReadyError
 
 _EXTRA_MODULES = {
     "train": ("torch", "torchvision", "ultralytics", "transformers"),
+    "capture": ("neuromorphic_drivers",),
+    "publish": ("huggingface_hub", "s3fs"),
+    "scale": ("distributed",),
+    "view": ("rerun",),
     "review": ("label_studio_sdk",),
 }
 

@@ -1,11 +1,13 @@
 """Every stage, in the order of the work."""
 
 from evdata.calibrate import stages as calibrate
+from evdata.capture import stages as capture
 from evdata.core.stage import Stage
 from evdata.export import stages as export
 from evdata.ingest import label_stages as label_import
 from evdata.ingest import stages as ingest
 from evdata.label import stages as label
+from evdata.publish import stages as publish
 from evdata.quality import stages as quality
 from evdata.review import stages as review
 from evdata.simulate import stages as simulate
@@ -17,6 +19,7 @@ from evdata.tasks.drone import stages as drone
 STAGES: dict[str, Stage] = {
     stage.name: stage
     for package in (
+        capture,
         ingest,
         simulate,
         sync,
@@ -26,6 +29,7 @@ STAGES: dict[str, Stage] = {
         review,
         tasks,
         store,
+        publish,
         export,
         drone,
         quality,

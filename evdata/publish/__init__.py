@@ -1,0 +1,1 @@
+"""Releases: a tagged version, made for others to use."""
