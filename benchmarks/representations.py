@@ -144,11 +144,21 @@ def event_filters(events: Events) -> Iterator[Case]:
     yield "Trail", filters.Trail(), {}
 
 
+def agree(kind: Any, ours: Any, theirs: Any) -> bool:
+    """eventcv puts brighter first, and does not saturate."""
+    if isinstance(ours, Events):
+        return np.array_equal(np.stack([ours.x, ours.y, ours.t, ours.p], -1), theirs.numpy())
+    theirs = theirs if isinstance(kind, represent.VoxelGrid) else theirs[::-1].clip(0, 255)
+    return np.allclose(ours, theirs, atol=1e-3)
+
+
 def compared(events: Events, ours: Callable[[Events], Any], peers: Peers) -> str:
     """Our rate in million events a CPU second, and the speed-up on the fastest peer."""
     calls = [lambda _: ours(events), *(lambda _, peer=peer: peer() for peer in peers.values())]
     results = [call(None) for call in calls]
-    if isinstance(results[0], Events) and "eventcv" in peers and len(results[0]) != len(results[1]):
+    if "eventcv" in peers and not agree(
+        ours, results[0], results[1 + list(peers).index("eventcv")]
+    ):
         raise AssertionError(f"evdata and eventcv disagree on {ours}")
     del results
     repeats = range(int(np.clip(2_000_000 // len(events), 3, 20)))

@@ -1,6 +1,5 @@
 """Events as a picture."""
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +15,8 @@ class Preview(Histogram):
     """An (h, w, 3) RGB image: white where the scene got brighter, blue where it got darker."""
 
     def finish(self, state: NDArray[np.uint8]) -> Image:
+        import cv2  # too slow to import for every reader of events
+
         planes = np.empty((3, *state.shape[1:]), np.uint8)
         darker, brighter = state.reshape(2, -1)
         for n, plane in enumerate(planes.reshape(3, -1)):

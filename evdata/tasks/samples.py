@@ -56,7 +56,9 @@ class Samples(Sequence[Sample]):
         self._dataset, self._split, self._label_set = dataset, split, label_set
         self.every_us = every_us
         members = _members(dataset, split)
-        self._recordings = [r for r in members if label_set is None or label_set in r.labels]
+        self._recordings = [
+            r for r in members if (label_set in r.labels if label_set else r.names("events"))
+        ]
         self.unlabelled = [r.name for r in members if label_set and label_set not in r.labels]
         found = [_usable_labels(recording, label_set) for recording in self._recordings]
         self.classes = list(classes or self._default_classes(found))
@@ -105,7 +107,7 @@ class Samples(Sequence[Sample]):
         if len(self):
             return self
         location, label_set = self._dataset.location, self._label_set
-        if self._split and not (self.unlabelled or self.names):
+        if self._split and not _members(self._dataset, self._split):
             raise NotReadyError(f"{location} has no {self._split} recordings; run `evdata split`")
         if label_set is None:
             raise NotReadyError(f"{location} has no events; add them with `evdata ingest`")
@@ -136,10 +138,9 @@ class Samples(Sequence[Sample]):
 
 
 def _members(dataset: Dataset, split: str | None) -> list[Recording]:
-    with_events = (r for r in dataset.values() if r.names("events"))
     if split is None:
-        return [r for r in with_events if not r.is_calibration_take]
-    return [r for r in with_events if any(block.split == split for block in r.record.split)]
+        return [r for r in dataset.values() if not r.is_calibration_take]
+    return [r for r in dataset.values() if any(block.split == split for block in r.record.split)]
 
 
 def _usable_labels(recording: Recording, label_set: str | None) -> Labels:
