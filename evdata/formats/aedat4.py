@@ -158,10 +158,10 @@ def _batches(
             except _DAMAGE:
                 batch.append((position, None, b""))
                 break
-            if key in names:
-                batch.append((position, key, body))
-            else:
+            if key not in names:
                 source.skip("other packets")
+            elif source.wants(names[key]):
+                batch.append((position, key, body))
     yield batch
 
 

@@ -42,6 +42,7 @@ def read_events(path: str | Path, stream: str | None = None, **hints: Any) -> Ev
         source.streams[stream],
         min(path.stat().st_size // _BYTES_PER_EVENT, _MAX_FIRST_ROOM),
     )
+    source.wanted = stream
     collector = EventCollector(EventCheck(str(path), info), room)
     for name, block in source.packets:
         if name == stream and isinstance(block, Events):

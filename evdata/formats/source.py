@@ -73,6 +73,11 @@ class Source:
     """By the name of the stream that they are on, and in that stream's time."""
     notes: list[str] = field(default_factory=list)
     """What a user should know of how the file was read, such as which stamps were used."""
+    wanted: str | None = None
+    """Set by a consumer that needs only one stream. A reader may then leave the others out."""
+
+    def wants(self, stream: str) -> bool:
+        return self.wanted in (None, stream)
 
     def skip(self, what: str, count: int = 1) -> None:
         if count:

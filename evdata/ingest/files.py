@@ -48,7 +48,8 @@ def _store(
     device = next(iter(names.values()), "")
     written = write_streams(recording, source, names, device)
     if not written:
-        raise FormatError(f"{file.path} is {source.format} but holds no data")
+        cause = f": {source.cut_short}" if source.cut_short else ""
+        raise FormatError(f"{file.path} is {source.format} but holds no data{cause}")
     entries: dict[str, Any] = {}
     for name, stream in written.items():
         origin = SourceFile(

@@ -3,8 +3,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_serializer
 
+from evdata.core.lazy import load
 from evdata.core.model import Model
 from evdata.core.stage import LocalPath, Scope, Stage
 from evdata.formats.hints import Hints
@@ -16,6 +17,11 @@ PLANNER = "evdata.ingest.patterns:plan"
 class NamedFile(Model):
     stream: str | None
     path: LocalPath
+
+    @field_serializer("path")
+    def _as_identity(self, path: Path) -> str:
+        """With the files beside it that are read too, so that a change to one is not skipped."""
+        return f"{path.absolute().name}@{load('evdata.formats.registry:identify')(path)}"
 
 
 def _as_named_files(value: Any) -> Any:

@@ -159,7 +159,7 @@ METAVISION = np.dtype([("x", "<u2"), ("y", "<u2"), ("p", "<i2"), ("t", "<i8")], 
 
 def ecf(path, events, chunk=300):
     with h5py.File(path, "w") as file:
-        file.attrs["geometry"] = "{}x{}".format(*events.size)
+        file.attrs["geometry"] = np.bytes_("{}x{}".format(*events.size))
         table = file.create_dataset(
             "CD/events",
             len(events),

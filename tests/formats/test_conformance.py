@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.* is partial")
 
 EVENTS = random_events(0, 1000, SIZE)
 DAMAGED_COPIES = int(os.environ.get("EVDATA_FUZZ_ROUNDS", 150))
-INDEXED_AT_THE_END = ("ECF", "Prophesee HDF5", "npz")
+INDEXED_AT_THE_END = ("Prophesee HDF5", "npz")
 
 
 @pytest.fixture(params=WRITERS)

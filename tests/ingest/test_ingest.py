@@ -1,5 +1,6 @@
 import shutil
 
+import cv2
 import pytest
 
 import evdata
@@ -102,3 +103,14 @@ def test_records_hold_no_local_path(pair, tmp_path):
     for record in pair.glob("[rv]e*s/*.json"):
         assert tmp_path.name not in record.read_text()
     assert evdata.open(pair)["take"]["events"].record.source.file == "take.raw"
+
+
+def test_a_changed_file_beside_the_named_one_is_noticed(tmp_path, dataset):
+    (tmp_path / "cam").mkdir()
+    for number, frame in enumerate(square_frames([(0, 0), (4, 4)])):
+        cv2.imwrite(tmp_path / f"cam/{number}.png", frame)
+    (tmp_path / "cam_times.txt").write_text("1.0\n1.04\n")
+    stages.ingest(dataset, "take", tmp_path / "cam")
+    (tmp_path / "cam_times.txt").write_text("2.0\n2.04\n")
+    with pytest.raises(EvdataError, match="already has other data"):
+        stages.ingest(dataset, "take", tmp_path / "cam")

@@ -175,6 +175,8 @@ def _set_rig(bag: Bag, names: Names, source: Source) -> set[str]:
 def _packets(
     bag: Bag, readers: dict[str, TopicReader], names: Names, source: Source
 ) -> Iterator[Packet]:
+    wanted = {topic for (topic, _), name in names.items() if source.wants(name)}
+    readers = {topic: reader for topic, reader in readers.items() if topic in wanted}
     total = sum(bag.topics[topic].count for topic in readers)
     skipped, has_damage = Counter(source.skipped), False
     for message in progress.track(bag.messages(readers.keys()), bag.path.name, total):

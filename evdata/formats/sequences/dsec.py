@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from evdata.core.errors import FormatError
 from evdata.formats.calibration.reading import read_calibration
+from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
 from evdata.formats.labels.dsec import read_dsec
 from evdata.formats.sequences.depth import LIDAR_SCALE, to_units
 from evdata.formats.sequences.folders import dsec_events, list_images
 from evdata.formats.sequences.hdf5_events import add_table
-from evdata.formats.sequences.hdf5_file import opened
 from evdata.formats.sequences.hdf5_layouts import event_tables
 from evdata.formats.sequences.image_folder import paired
 from evdata.formats.sequences.images import Timed, add_images, read_16_bit

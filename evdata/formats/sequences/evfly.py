@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from evdata.core.camera import Floats
 from evdata.core.errors import FormatError, not_found
 from evdata.core.samples import Kind, Times
+from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
 from evdata.formats.number_table import NumberTable
 from evdata.formats.sequences.folders import entries, list_images
 from evdata.formats.sequences.frame_times import in_microseconds
-from evdata.formats.sequences.hdf5_file import opened
 from evdata.formats.sequences.hdf5_layouts import trajectories
 from evdata.formats.sequences.hdf5_streams import Reader
 from evdata.formats.sequences.images import Timed, add_images, read_image

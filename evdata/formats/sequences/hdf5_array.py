@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from evdata.core.errors import FormatError
 from evdata.core.jit import kernel
+from evdata.formats.hdf5_file import is_cut
 from evdata.formats.sequences import blosc
 from evdata.formats.sequences.blosc import Bytes
-from evdata.formats.sequences.hdf5_file import is_cut
 
 MAX_CHUNK_BYTES = 1 << 30
 _BLOSC_FILTER = 32001

@@ -12,9 +12,9 @@ from evdata.core.errors import FormatError
 from evdata.core.events import check_size
 from evdata.core.model import Size
 from evdata.formats.columns import find_columns
+from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
 from evdata.formats.sequences.frame_times import stated_unit
-from evdata.formats.sequences.hdf5_file import opened
 from evdata.formats.sequences.hdf5_layouts import EventTable, event_tables, walk
 from evdata.formats.sequences.hdf5_streams import Block, Reader
 from evdata.formats.sequences.streams import skip

@@ -10,9 +10,9 @@ from evdata.core.camera import Floats
 from evdata.core.rig import Rig
 from evdata.formats.calibration import entries
 from evdata.formats.calibration.kalibr import parse_camera
+from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
 from evdata.formats.sequences.depth import LIDAR_SCALE, to_units
-from evdata.formats.sequences.hdf5_file import opened
 from evdata.formats.sequences.hdf5_streams import Reader
 from evdata.formats.sequences.streams import pose_values, rig_by_lens, skip
 from evdata.formats.source import Source, StreamInfo

@@ -18,9 +18,9 @@ from evdata.core.jit import kernel
 from evdata.core.rig import Rig
 from evdata.core.samples import Times
 from evdata.formats.calibration.reading import read_calibration
+from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
 from evdata.formats.sequences.depth import LIDAR_SCALE, to_units
-from evdata.formats.sequences.hdf5_file import opened
 from evdata.formats.sequences.hdf5_streams import Block, Reader
 from evdata.formats.sequences.streams import pose_values, rig_by_lens, sided, skip
 from evdata.formats.source import Source, StreamInfo

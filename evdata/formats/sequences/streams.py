@@ -1,6 +1,6 @@
 """Puts a source together from streams that are each read in turn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,12 +11,17 @@ from evdata.core.camera import Floats
 from evdata.core.rig import Rig
 from evdata.core.samples import POSE, ROW_TYPES, Kind, Rows, Times, make_rows
 from evdata.formats.labels.label_file import LabelFile
-from evdata.formats.source import Payload, Source, StreamInfo
+from evdata.formats.source import Packet, Payload, Source, StreamInfo
 
 
 def add_stream(source: Source, name: str, info: StreamInfo, payloads: Iterable[Payload]) -> None:
     source.streams[name] = info
-    source.packets = chain(source.packets, ((name, payload) for payload in payloads))
+
+    def packets() -> Iterator[Packet]:
+        if source.wants(name):
+            yield from ((name, payload) for payload in payloads)
+
+    source.packets = chain(source.packets, packets())
 
 
 def skip(source: Source, what: str, count: int = 1) -> None:
