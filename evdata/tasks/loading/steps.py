@@ -73,8 +73,8 @@ class Steps(torch.utils.data.Dataset[Item]):
             check_whole("steps", steps, 1, 2**40)
         share = Share.of(batch_size, shuffle, rank, ranks)
         order = Order(partial(self._keys, share), None if steps is None else steps * batch_size)
-        options = {"collate_fn": collate, "num_workers": workers} | options
-        options.setdefault("persistent_workers", options["num_workers"] > 0)
+        options.setdefault("collate_fn", collate)
+        options.setdefault("persistent_workers", options.setdefault("num_workers", workers) > 0)
         return torch.utils.data.DataLoader(self, batch_size, sampler=order, **options)
 
     def __getitem__(self, index: int | Key) -> Item:
