@@ -29,4 +29,4 @@ class Hints(Options):
     depth_scale: float | None = Field(None, gt=0, le=1)
     """Metres per unit of 16-bit depth, for files that do not state it."""
     topics: Names = []
-    """Read only these topics of a bag, which may be globs, or these trajectories of evfly's HDF5."""
+    """Read only these topics of a bag, or trajectories of evfly's HDF5. They may be globs."""

@@ -48,7 +48,8 @@ def read_events(path: str | Path, stream: str | None = None, **hints: Any) -> Ev
         if name == stream and isinstance(block, Events):
             collector.push(block)
     if not len(events := collector.finish()):
-        raise FormatError(f"{path} holds no events")
+        cause = f": {source.cut_short}" if source.cut_short else ""
+        raise FormatError(f"{path} holds no events{cause}")
     if source.cut_short:
         warnings.warn(f"{path} is partial: {source.cut_short}", stacklevel=2)
     events.size = info.size or UNKNOWN_SIZE

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.* is partial")
 
 EVENTS = random_events(0, 1000, SIZE)
 DAMAGED_COPIES = int(os.environ.get("EVDATA_FUZZ_ROUNDS", 150))
-INDEXED_AT_THE_END = ("Prophesee HDF5", "npz")
+LOSE_THEIR_INDEX = ("ECF", "Prophesee HDF5", "npz")
 
 
 @pytest.fixture(params=WRITERS)
@@ -42,7 +42,7 @@ def test_a_cut_file_gives_its_intact_part_and_says_so(specimen):
     # One of these cuts can fall between two events, and leave a file that is whole.
     for length in range(len(data) * 2 // 3, len(data) * 2 // 3 + 4):
         path.write_bytes(data[:length])
-        if name in INDEXED_AT_THE_END:
+        if name in LOSE_THEIR_INDEX:
             with pytest.raises(EvdataError, match="damaged"):
                 evdata.read_events(path)
             return
