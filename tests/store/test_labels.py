@@ -102,4 +102,5 @@ def test_an_instant_needs_a_sync_and_then_holds_all_streams(pair):
     assert instant.frame_t == 5_400_000
     assert np.array_equal(instant.frame, recording["rgb"][10])
     assert instant.labels["rgb"]["x"].tolist() == [50]
-    assert recording.at(9_000_000)[1:] == (None, None, {})
+    outside = recording.at(9_000_000)
+    assert (outside.frame, outside.frame_t, outside.labels) == (None, None, {})
