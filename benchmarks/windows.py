@@ -23,7 +23,9 @@ def starts(dataset: Path, length_us: int) -> list[list[int]]:
     """New windows each round, so that no reader's cache has seen them."""
     first, stop = evdata.open(dataset)["take"]["events"].span
     random = np.random.default_rng(length_us)
-    return random.integers(first, stop - length_us - 1000, (ROUNDS, WINDOWS)).tolist()
+    return random.integers(
+        first, stop - length_us - 1000, (ROUNDS * (3 if length_us <= 1000 else 1), WINDOWS)
+    ).tolist()
 
 
 def windows(stored: Stored, length_us: int) -> list[str]:

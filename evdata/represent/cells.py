@@ -47,7 +47,8 @@ def find_cells(
     cells: Cells,
 ) -> bool:
     """In 32 bits throughout, which doubles the events in a vector."""
-    last_x, last_y, is_off = np.uint16(width - 1), np.uint16(height - 1), np.bool_(False)
+    last_x, last_y = np.uint16(width - 1), np.uint16(height - 1)
+    is_off: np.bool_ | bool = False
     row_step, step = np.uint32(width), np.uint32(polarity_step)
     for i in range(len(cells)):
         cells[i] = np.uint32(p[i] * step) + np.uint32(y[i] * row_step) + x[i]

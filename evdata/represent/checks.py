@@ -57,7 +57,8 @@ def _rises(t: Times, start: int) -> bool:
 def _fit(
     x: NDArray[np.uint16], y: NDArray[np.uint16], p: NDArray[np.uint8], width: int, height: int
 ) -> bool:
-    last_x, last_y, is_off = np.uint16(width - 1), np.uint16(height - 1), np.bool_(False)
+    last_x, last_y = np.uint16(width - 1), np.uint16(height - 1)
+    is_off: np.bool_ | bool = False
     for i in range(len(x)):
         is_off |= (np.uint64(x[i]) > last_x) | (np.uint64(y[i]) > last_y) | (np.uint64(p[i]) > 1)
     return not is_off
