@@ -74,10 +74,15 @@ def recognise(path: Path) -> Format:
     raise FormatError(f"{path} is in an unknown format; evdata reads {names}")
 
 
+def companions(path: Path) -> list[Path]:
+    """The other files that are read with this one."""
+    finder = recognise(path).companions
+    return list(load(finder)(path)) if finder else []
+
+
 def identify(path: Path) -> str:
     """A fingerprint of all that is read for a path."""
-    finder = recognise(path).companions
-    others = [fingerprint(other) for other in load(finder)(path)] if finder else []
+    others = [fingerprint(other) for other in companions(path)]
     return digest([fingerprint(path), *others]) if others else fingerprint(path)
 
 

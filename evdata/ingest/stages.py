@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_serializer
 
+from evdata.core.errors import EvdataError
 from evdata.core.lazy import load
 from evdata.core.model import Model
 from evdata.core.stage import LocalPath, Scope, Stage
@@ -19,9 +20,12 @@ class NamedFile(Model):
     path: LocalPath
 
     @field_serializer("path")
-    def _as_identity(self, path: Path) -> str:
-        """With the files beside it that are read too, so that a change to one is not skipped."""
-        return f"{path.absolute().name}@{load('evdata.formats.registry:identify')(path)}"
+    def _with_companions(self, path: Path) -> Any:
+        """So that a change to a file that is read with this one is not skipped on a rerun."""
+        try:
+            return [path, *load("evdata.formats.registry:companions")(path)]
+        except (EvdataError, OSError):
+            return [path]  # opening it reports the cause
 
 
 def _as_named_files(value: Any) -> Any:
