@@ -33,6 +33,11 @@ class Clock(Model):
         )
         return self.model_copy(update={"offset_us": offset, "drift_ppm": drift})
 
+    def anchored(self, device_time: int) -> "Clock":
+        """The same map, with its offset stated at another instant."""
+        offset = int(self.to_recording(device_time)) - device_time
+        return self.model_copy(update={"offset_us": offset, "anchor_us": device_time})
+
     def to_recording(self, device_time: ArrayLike) -> Times:
         t = np.asarray(device_time, np.int64)
         # Only the small correction goes through floats, so epoch times stay exact.

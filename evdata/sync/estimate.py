@@ -26,7 +26,7 @@ from evdata.sync.timelines import Timeline
 
 _PAIRS = 96
 _CARE = Care(reach=1.5, sigma=1.5, undoes_lag=True)
-_ROUNDS, _RECENTRINGS = 8, 3
+_ROUNDS, _RECENTRINGS = 16, 3
 _WIDE_DRIFT_PPM, _MAX_DRIFT_PPM, _CRYSTAL_PPM = 10_000, 1200, 30
 _SIGNIFICANCE = 3
 _CURVE_POINTS = 150
@@ -50,7 +50,8 @@ def estimate(timeline: Timeline, film: Film, before: Clock) -> Estimate:
     model_error = np.hypot(film.model_error_cells * fit.slowness(), timeline.model_error_us)
     drift_error_ppm = _settle_drift(fit, film, model_error)
     require_no_jump(timeline, film, fit)
-    distance_s = np.sqrt(np.mean((film.times - fit.middle_us) ** 2.0)) / 1e6
+    first, last = (t - fit.middle_us for t in film.extent)
+    distance_s = np.sqrt(np.mean(np.linspace(first, last) ** 2)) / 1e6
     errors = np.sqrt(fit.covariance()[OFFSET, OFFSET]), model_error
     if np.hypot(*errors) > film.period_us / 4 or _has_strayed(fit, film, _CARE.reach - 0.5):
         raise RefusedError("the motion is too slow or too steady to fix the time to a frame")

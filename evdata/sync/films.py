@@ -43,10 +43,12 @@ class Film(ABC):
     longest_readout_us = 0
     """Of a rolling shutter."""
 
-    def __init__(self, view: View, times: Times) -> None:
+    def __init__(self, view: View, times: Times, extent: tuple[int, int]) -> None:
         if len(times) < MIN_FRAMES:
             raise RefusedError(f"it is too short to give {MIN_FRAMES} frames")
         self.view, self.times = view, times
+        self.extent = extent
+        """Of the whole stream, of which the film may be a span."""
         self.period_us = int(np.median(np.diff(times)))
         self.kept: dict[int, NDArray[np.float16]] = {}
         """Changes that need not be decoded again."""
@@ -78,12 +80,13 @@ class Film(ABC):
 class FrameFilm(Film):
     def __init__(self, view: View, stream: FrameStream, span: Span | None) -> None:
         times = stream.own_times
-        first, stop = np.searchsorted(times, _window(int(times[0]), int(times[-1]) + 1, span))
+        extent = int(times[0]), int(times[-1]) + 1
+        first, stop = np.searchsorted(times, _window(*extent, span))
         # Fast video changes too little from one frame to the next.
         stride = math.ceil(_SHORTEST_PERIOD_US / np.median(np.diff(times))) if times[1:].size else 1
         self._stream, self._numbers = stream, np.arange(first, stop, stride)
         self._latest: tuple[int, Picture] | None = None
-        super().__init__(view, times[self._numbers])
+        super().__init__(view, times[self._numbers], extent)
         self.longest_readout_us = self.period_us // stride
 
     def read_change(self, pair: int) -> Picture:
@@ -121,7 +124,9 @@ class DepthFilm(FrameFilm):
 class EventFilm(Film):
     def __init__(self, view: View, stream: EventStream, span: Span | None) -> None:
         self._timeline = EventTimeline(stream)
-        super().__init__(view, np.arange(*_window(*stream.span, span), _EVENT_PERIOD_US))
+        super().__init__(
+            view, np.arange(*_window(*stream.span, span), _EVENT_PERIOD_US), stream.span
+        )
 
     @cached_property
     def moments(self) -> Floats:
@@ -154,7 +159,10 @@ class FrameTimeline:
         for pair in range(first - 1, last):
             change = self._film.read_change(pair)
             cells = np.flatnonzero(moving(change)).astype(np.int32)
-            edges = np.linspace(*self._times[pair : pair + 2], 2 * _STEPS_PER_FRAME + 1, dtype=int)
+            start, stop = self._times[pair : pair + 2].tolist()
+            edges = start + np.arange(2 * _STEPS_PER_FRAME) * (stop - start) // (
+                2 * _STEPS_PER_FRAME
+            )
             weights = change.ravel()[cells] / _STEPS_PER_FRAME
             pieces += [
                 (np.full(len(cells), t), cells, weights * (t0 <= t < t1)) for t in edges[1::2]

@@ -66,7 +66,7 @@ class Patches:
     def correlations(self, shifts_us: Floats) -> tuple[Floats, Floats]:
         """Each pair's ZNCC, and how much the timeline changed in it."""
         seen, norms = self._unit(self._tables.at(shifts_us)[0])
-        return np.vecdot(seen, self._film), norms[:, 0]
+        return np.vecdot(seen, self._film), norms[:, 0].astype(float)
 
     def evidence(self, shifts_us: Floats) -> Evidence:
         seen, slope, bend = self._tables.at(shifts_us)
@@ -109,7 +109,7 @@ class Patches:
 
     def _unit(self, values: Picture) -> tuple[Picture, Picture]:
         values = self._centred(values)
-        norms = np.sqrt(_dot(values, values)) + 1e-3
+        norms: Picture = np.sqrt(_dot(values, values)) + np.float32(1e-3)
         return values / norms, norms
 
     def _across(self, values: Picture, unit: Picture) -> Picture:

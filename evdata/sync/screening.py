@@ -36,6 +36,7 @@ class Match(NamedTuple):
 
 def best_match(timeline: Timeline, film: Film, search: Search, before: Clock) -> Match:
     """A synced clock is only searched around. A host's is one more candidate, and breaks ties."""
+    before = before.anchored(int(film.times[0]))
     if before.is_synced:
         upright = [Candidate(before)]
         turned = [Candidate(before, flips) for flips in ((-1, -1), (-1, 1), (1, -1))]

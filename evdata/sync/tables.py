@@ -13,7 +13,7 @@ from evdata.core.jit import kernel
 from evdata.core.samples import Times
 from evdata.sync.films import Film
 from evdata.sync.pictures import Picture, blur
-from evdata.sync.timelines import Steps, Timeline
+from evdata.sync.timelines import MAX_IMBALANCE, Steps, Timeline
 
 SHIFTS = 25
 MIDDLE = SHIFTS // 2
@@ -65,21 +65,23 @@ def tabulate(
     side = np.arange(-radius, radius + 1)
     near = np.add.outer(side * timeline.grid.shape[1], side).ravel()
     points = np.zeros((len(pairs), _POINTS, 2), np.float32)
-    changes, areas = np.zeros((len(pairs), _POINTS, SHIFTS), np.float32), np.zeros(len(pairs))
+    moves, areas = np.zeros((len(pairs), _POINTS, 2, SHIFTS), np.float32), np.zeros(len(pairs))
     for number, pair in enumerate(progress.track(pairs, "compare")):
         t0, t1 = clock.to_recording(film.times[pair : pair + 2]).tolist()
         margin = round((MIDDLE + 0.5) * step_us)
         steps = timeline.steps(t0 - margin, t1 + margin, undoes_lag)
-        if not film.is_signed:
-            steps = steps._replace(weights=np.abs(steps.weights))
         inner = np.abs(steps.t - (t0 + t1) // 2) < (t1 - t0) // 2 + margin // 3
         chosen = _choose_cells(timeline.grid.picture(steps.cells[inner]), radius, pair)
         cells, which = np.unique(chosen, return_inverse=True)
         table = _table(
             steps, (t0, t1), step_us, cells[:, None] + near, np.outer(bell, bell).ravel()
         )
-        changes[number], areas[number] = table[which], len(cells)
+        moves[number], areas[number] = table[which], len(cells)
         points[number] = np.transpose(np.unravel_index(chosen, timeline.grid.shape)[::-1])
+    # The light comes back down as far as it goes up, whatever the two thresholds are.
+    ups_over_downs = np.divide(*(areas @ moves[..., MIDDLE].sum(axis=1) + 1)[::-1])
+    down = float(np.clip(ups_over_downs, 1 / MAX_IMBALANCE, MAX_IMBALANCE))
+    changes = moves[:, :, 1] + (-down if film.is_signed else down) * moves[:, :, 0]
     return Tables(pairs, clock, step_us, sigma, points, changes, areas)
 
 
@@ -97,13 +99,13 @@ def _choose_cells(counts: Picture, margin: int, seed: int) -> NDArray[np.intp]:
 def _table(
     steps: Steps, edges: tuple[int, int], step_us: float, around: NDArray[np.intp], bell: Picture
 ) -> Picture:
-    """(points, shifts): the blurred sum of the steps between two edges, moved by each shift."""
+    """(points, 2, shifts): blurred sums of the steps down and up between two shifted edges."""
     is_used = np.zeros(max(around.max(), steps.cells.max(initial=0)) + 1, bool)
     is_used[around] = True
     row_of = is_used.cumsum(dtype=np.int32) * is_used
-    rises = np.zeros((row_of.max() + 1, _LANES), np.float32)
+    rises = np.zeros((row_of.max() + 1, 2 * _LANES), np.float32)
     _add_rises(steps.t, steps.cells, steps.weights, edges, step_us, row_of, rises)
-    return _blurred(rises, row_of[around], bell)[:, :SHIFTS].cumsum(axis=1)
+    return _blurred(rises, row_of[around], bell).reshape(-1, 2, _LANES)[..., :SHIFTS].cumsum(axis=2)
 
 
 @kernel
@@ -122,14 +124,15 @@ def _add_rises(
         if row and weights[i]:
             for side in range(2):
                 place = min(max((t[i] - edges[side]) / step_us + MIDDLE + 0.5, 0.0), SHIFTS)
-                slot, weight = int(place), (2 * side - 1) * weights[i]
-                rises[row, slot] += weight * (slot + 1 - place)
-                rises[row, slot + 1] += weight * (place - slot)
+                slot, weight = int(place), (2 * side - 1) * abs(weights[i])
+                lane = slot + _LANES * (weights[i] > 0)
+                rises[row, lane] += weight * (slot + 1 - place)
+                rises[row, lane + 1] += weight * (place - slot)
 
 
 @kernel
 def _blurred(rises: Picture, around: NDArray[np.int32], bell: Picture) -> Picture:
-    blurred = np.zeros((len(around), _LANES), np.float32)
+    blurred = np.zeros((len(around), rises.shape[1]), np.float32)
     for i in range(len(around)):
         for j in range(len(bell)):
             total, near, share = blurred[i], rises[around[i, j]], bell[j]

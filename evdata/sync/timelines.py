@@ -14,9 +14,11 @@ from evdata.store.event_stream import EventStream
 from evdata.sync import lag
 from evdata.sync.pictures import Grid, Picture
 
+MAX_IMBALANCE = 2
+"""Between the thresholds for brighter and for darker."""
+
 _BLOCK_BITS = 2
 _COMPANY_US = 15_000
-_MAX_IMBALANCE = 2
 _CONTEXT_EVENTS_PER_PIXEL, _MAX_CONTEXT_EVENTS = 4, 1_000_000
 _MAX_HISTORY_US, _MAX_PAUSE_US, _MIN_CONTEXT_US = 4_000_000, 200_000, 10_000
 
@@ -48,16 +50,14 @@ class EventTimeline:
         self._step_of_polarity = np.array([-1, 1], np.float32)
 
     def moments(self, start: int, step: int, count: int) -> Floats:
-        """This pass also learns how the two polarities' thresholds compare."""
+        """This pass also learns roughly how the two polarities' thresholds compare."""
         sums, (width, height) = np.zeros((count, 4), np.int64), self._stream.size
         latest = np.zeros(((height >> _BLOCK_BITS) + 1, (width >> _BLOCK_BITS) + 1, 2), np.int64)
         for block in progress.track(self._stream.blocks(), "event activity"):
             _add_moments(*block.columns, start, step, latest, sums)
-        # The light comes back down as far as it goes up, so the rarer polarity takes larger steps.
+        # The rarer polarity takes the larger steps.
         events, *_, brighter = sums.sum(axis=0)
-        ratio = np.clip(
-            (events - brighter + 1) / (brighter + 1), 1 / _MAX_IMBALANCE, _MAX_IMBALANCE
-        )
+        ratio = np.clip((events - brighter + 1) / (brighter + 1), 1 / MAX_IMBALANCE, MAX_IMBALANCE)
         self._step_of_polarity = np.array([-(ratio**-0.5), ratio**0.5], np.float32)
         return sums[:, :3].T.astype(float)
 
@@ -71,10 +71,13 @@ class EventTimeline:
         if not undoes_lag:
             return Steps(events.t, cells, signs)
         own, unseen, unseen_t = (column[first:] for column in lag.shares(events, pause))
-        seen = Steps(later.t, cells, signs * own)
         added = np.flatnonzero((unseen > 0) & (unseen_t >= t0) & (unseen_t < t1))
-        guessed = unseen_t[added], cells[added], signs[added] * unseen[added]
-        return Steps(*(np.r_[a[: stop - first], b] for a, b in zip(seen, guessed, strict=True)))
+        seen = slice(stop - first)
+        return Steps(
+            np.r_[later.t[seen], unseen_t[added]],
+            np.r_[cells[seen], cells[added]],
+            np.r_[signs[seen] * own[seen], signs[added] * unseen[added]],
+        )
 
     def _context(self, t: int, most_us: int) -> int:
         """How far to read from an instant. A busy sensor's pixels all fire again soon."""

@@ -60,7 +60,7 @@ def match_pattern(own: Times, pulses: Times, listened: tuple[int, int]) -> Clock
     period = _period(pulses)
     start = Clock(method="triggers", drift_ppm=_drift(own, pulses), anchor_us=int(own[0]))
     moved = start.to_recording(own)
-    step = int(max(period // _BINS_PER_PERIOD, (np.ptp(moved) + np.ptp(pulses)) // _MAX_BINS, 1))
+    step = max(int(period / _BINS_PER_PERIOD), int(np.ptp(moved) + np.ptp(pulses)) // _MAX_BINS, 1)
     ours, theirs = (np.bincount((t - t[0]) // step).clip(0, 1) for t in (moved, pulses))
     theirs = ndimage.maximum_filter1d(np.pad(theirs, 1), 3)
     length = fft.next_fast_len(len(ours) + len(theirs), real=True)
@@ -81,8 +81,7 @@ def match_pattern(own: Times, pulses: Times, listened: tuple[int, int]) -> Clock
 
 def _fitted(own: Times, pulses: Times, clock: Clock) -> Clock | None:
     """A line through the pairs, if most of what overlaps is paired."""
-    tolerance = _TOLERANCE_SHARE * max(_period(own), 1) if len(own) > 1 else 0
-    tolerance = min(tolerance, _TOLERANCE_SHARE * _period(pulses))
+    tolerance = _TOLERANCE_SHARE * min(_period(own), _period(pulses))
     for _ in range(3):
         times = clock.to_recording(own)
         misses = pulses[_nearest(pulses, times)] - times
@@ -94,14 +93,8 @@ def _fitted(own: Times, pulses: Times, clock: Clock) -> Clock | None:
         ppm, offset = np.polyfit(seconds, misses[paired], 1)
         scatter = float(np.std(misses[paired] - offset - ppm * seconds))
         clock, tolerance = clock.shifted(offset, ppm), min(tolerance, 4 * scatter + 2)
-    first = int(own[0])
-    return Clock(
-        method="triggers",
-        offset_us=int(clock.to_recording(first)) - first,
-        drift_ppm=clock.drift_ppm,
-        anchor_us=first,
-        uncertainty_us=round(max(scatter, 1), 1),
-    )
+    uncertainty = round(max(scatter, 1), 1)
+    return clock.anchored(int(own[0])).model_copy(update={"uncertainty_us": uncertainty})
 
 
 def _drift(own: Times, pulses: Times) -> float:

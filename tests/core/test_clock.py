@@ -21,3 +21,10 @@ def test_a_window_edge_selects_exactly_the_times_that_map_past_it(drift):
     mapped = clock.to_recording(own)
     for edge in range(mapped[5], mapped[-5]):
         assert clock.first_device_time(edge) == own[np.searchsorted(mapped, edge)]
+
+
+def test_another_anchor_gives_the_same_map():
+    clock = Clock(method="zncc", offset_us=-137_000, drift_ppm=50, anchor_us=EPOCH)
+    moved, own = clock.anchored(EPOCH + 60_000_000), EPOCH + np.arange(0, 10**9, 10**7)
+    assert moved.offset_us == -134_000
+    assert np.array_equal(moved.to_recording(own), clock.to_recording(own))
