@@ -36,6 +36,8 @@ BOX = np.dtype(
 )
 """`doubt` runs from 0 to 1. `support` counts the events in a box during one frame period."""
 NO_TRACK = NOT_COUNTED = -1
+OUTWARD = np.array([-1, -1, 1, 1])
+"""The direction in which each corner coordinate leaves its box."""
 _DEFAULTS = {
     "class_id": 0,
     "track_id": NO_TRACK,

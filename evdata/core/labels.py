@@ -1,13 +1,13 @@
 """Label sets: boxes, and the record of where someone looked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evdata.core.boxes import NO_TRACK, blended, corners, sort_boxes
+from evdata.core.boxes import NO_TRACK, blended, centres, corners, sort_boxes
 from evdata.core.errors import FormatError
 from evdata.core.samples import Rows, Times, nearest_index
 
@@ -84,6 +84,18 @@ class Labels:
         boxes = self.boxes.copy()
         boxes["class_id"] = numbers[boxes["class_id"]]
         return replace(self, classes=tuple(classes), boxes=boxes[boxes["class_id"] >= 0])
+
+    def renamed(self, names: Mapping[str, str | None]) -> Self:
+        """With classes renamed, merged where names meet, and dropped where the name is `None`."""
+        new = [names.get(name, name) for name in self.classes]
+        kept = [name for name in dict.fromkeys(new) if name is not None]
+        return replace(self, classes=tuple(name or "" for name in new)).with_classes(kept)
+
+    def masked(self, region: Sequence[float]) -> Self:
+        """Without the boxes centred within a left, top, right and bottom."""
+        middles = centres(corners(self.boxes))
+        is_inside = ((middles >= region[:2]) & (middles < region[2:])).all(axis=1)
+        return replace(self, boxes=self.boxes[~is_inside])
 
     def overlaid(self, edits: "Labels") -> Self:
         """These labels, replaced by `edits` wherever those have a span."""

@@ -1,6 +1,6 @@
 """Maps a detector's classes to the user's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +18,35 @@ def map_classes(wanted: Sequence[str], theirs: Sequence[str]) -> tuple[list[str]
         names = list(dict.fromkeys(theirs))
         return names, np.array([names.index(name) for name in theirs])
     known = np.array([name.casefold() for name in theirs])
-    rules = [rule for item in wanted for rule in ([item] if "=" in item else item.split(","))]
     names, ids = [], np.full(len(theirs), -1)
-    for rule in rules:
-        name, _, listed = (part.strip() for part in rule.partition("="))
+    for name, listed in _rules(wanted):
         if name not in names:
             names.append(name)
-        for source in (
-            map(str.strip, listed.split(",")) if listed else _sources(name, known.tolist())
-        ):
+        for source in listed or _sources(name, known.tolist()):
             if not (matches := known == source.casefold()).any():
                 raise not_found("class", source, dict.fromkeys(theirs), "the detector")
             if (ids[matches] >= 0).any():
                 raise FormatError(f"the detector's class {source!r} is used twice in --classes")
             ids[matches] = names.index(name)
     return names, ids
+
+
+def is_guess(sources: Sequence[str]) -> bool:
+    """Whether some of a detector's classes stand in together for one that it lacks."""
+    names = {source.casefold() for source in sources}
+    return len(names) > 1 and any(names <= set(group) for group in _STAND_INS.values())
+
+
+def prompts(wanted: Sequence[str]) -> list[str]:
+    """What to ask an open-vocabulary detector for."""
+    return [text for name, listed in _rules(wanted) for text in listed or [name]]
+
+
+def _rules(wanted: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    for item in wanted:
+        for rule in [item] if "=" in item else item.split(","):
+            name, _, listed = (part.strip() for part in rule.partition("="))
+            yield name, [source.strip() for source in listed.split(",") if source.strip()]
 
 
 def _sources(name: str, known: list[str]) -> Sequence[str]:

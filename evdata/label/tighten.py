@@ -1,109 +1,94 @@
-"""Fits carried boxes to the events, which removes parallax and a detector's slack."""
+"""Fits a carried track to the events, which removes a detector's slack and jitter."""
 
-from functools import lru_cache
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core import progress
-from evdata.core.boxes import area, centres, clip, corners, sides, tracks, with_corners
+from evdata.core.boxes import around, centres, clip, paired_iou, sides
 from evdata.core.camera import Floats
-from evdata.core.events import Events
-from evdata.core.samples import Rows, Times
+from evdata.label.cloud import Path
+from evdata.label.extent import measure, measure_between, measure_swept
+from evdata.label.smoothing import smoothed
 from evdata.store.event_stream import EventStream
 
-_MIN_PIXELS = 12
-_SLACK_SHARE, _SLACK_PX = 0.15, 2
-_MAX_CLUTTER_SHARE = 0.15
-_NEIGHBOURS = 5
-_MIN_SIDE_SHARE = 0.2
+_SLACKS = (0.25, 2.5), (0.12, 1.5)
+"""In box sizes and pixels. The second pass starts from the first one's sharper track."""
+_MIN_MEASURED_SHARE = 0.25
+_NEARBY_US = 500_000
+_SIZE_BIAS_PX = 0.7
+"""How far the events' outline can be off for good, with contrast and threshold."""
+_SIZE_TOLERANCE = 0.06
+_MIN_TRAVEL_PX, _PROBES, _MIN_SLIDE_SHARE = 1.5, 9, 0.35
 
 
-def tighten(
-    boxes: Rows, events: EventStream, window_us: int, parallax_px: float
-) -> tuple[Rows, int]:
-    """The fitted boxes, and how many had events to fit to. The others stay as they are."""
-    edges = corners(boxes)
-    corrections = _measure_all(boxes, events, window_us, parallax_px) - edges
-    for rows in tracks(boxes):
-        corrections[rows] = _smoothed(corrections[rows], boxes["t"][rows], window_us)
-    # An edge moves outward only as far as parallax explains. Beyond that lie other things' events.
-    outward = np.array([-1, -1, 1, 1])
-    corrections = outward * np.minimum(outward * corrections, parallax_px)
-    fitted = clip(edges + corrections, events.size)
-    is_fitted = (area(fitted) > 0) & (sides(fitted) >= _MIN_SIDE_SHARE * sides(edges)).all(axis=1)
-    return with_corners(boxes, np.where(is_fitted[:, None], fitted, edges)), int(is_fitted.sum())
+class Fit(NamedTuple):
+    edges: Floats
+    agreement: Floats
+    """The IoU with each instant's own measurement, and NaN where there is none."""
 
 
-def _measure_all(boxes: Rows, events: EventStream, window_us: int, parallax_px: float) -> Floats:
-    edges, velocities = corners(boxes), np.zeros((len(boxes), 2))
-    for rows in tracks(boxes):
-        elapsed = boxes["t"][rows] - boxes["t"][rows[0]]
-        if len(rows) > 1 and np.diff(elapsed).all():
-            velocities[rows] = np.gradient(centres(edges[rows]), elapsed, axis=0)
-    window = lru_cache(1)(lambda t: events.window(t - window_us // 2, t + window_us // 2))
-    measured = np.empty_like(edges)
-    for row in progress.track(np.argsort(boxes["t"]), "tighten"):
-        t = int(boxes["t"][row])
-        measured[row] = _measure(window(t), t, edges[row], velocities[row], parallax_px)
-    return measured
+def slack_for(edges: Floats, share: float, pixels: float) -> Floats:
+    return share * (sides(edges) + sides(edges).mean()) / 2 + pixels
 
 
-def _measure(
-    events: Events, t: int, edges: Floats, velocity: Floats, parallax_px: float
-) -> Floats | float:
-    """The extent of the events near a box, or NaN where they are too few or not one object's."""
-    slack = _SLACK_SHARE * sides(edges) + _SLACK_PX
-    reach = np.minimum(parallax_px, sides(edges).max())
-    margin = reach + 2 * slack
-    origin = np.floor(edges[:2] - margin)
-    width, height = np.ceil(edges[2:] + margin - origin).astype(int)
-    counts = _sharpened(events, t, velocity, origin, width, height)
-    # Noise and hot pixels stand alone.
-    active = (counts > 0).astype(np.float32)
-    active *= cv2.boxFilter(active, -1, (3, 3), normalize=False) >= 3
+def tighten(events: EventStream, path: Path, is_alone: NDArray[np.bool_], period_us: int) -> Fit:
+    """Where a box is not alone, the events are not all its own, and are not used."""
+    fitted, measured = path, np.full_like(path.edges, np.nan)
+    how = measure_between if _fades(events, path, is_alone, period_us) else measure
+    for slack in _SLACKS:
+        for row in np.flatnonzero(is_alone).tolist():
+            reach = slack_for(fitted.edges[row], *slack)
+            measured[row] = how(events, fitted, row, reach, period_us)
+        measured[~_has_company(path, np.isfinite(measured[:, 0]), is_alone)] = np.nan
+        if np.isnan(measured).all():
+            break
+        fitted = Path(path.t, _fused(path, measured))
+    return Fit(fitted.edges, paired_iou(*(clip(e, events.size) for e in (fitted.edges, measured))))
 
-    # The box, with its slack, goes where it holds the most activity within parallax of its place.
-    size = np.minimum(np.ceil(sides(edges) + 2 * slack).astype(int), (width, height))
-    held = cv2.matchTemplate(active, np.ones(size[::-1], np.float32), cv2.TM_CCORR)
-    rows, columns = np.indices(held.shape)
-    away = np.hypot(columns - (held.shape[1] - 1) / 2, rows - (held.shape[0] - 1) / 2)
-    top, left = np.unravel_index(
-        np.where(away <= reach + 1, held - away / 8, -np.inf).argmax(), held.shape
+
+def credible(change: Floats) -> Floats:
+    """A change of size, or none of it if the events' own bias would explain it."""
+    return change * (1 - np.exp(-((change / _SIZE_BIAS_PX) ** 4)))
+
+
+def _fades(events: EventStream, path: Path, is_alone: NDArray[np.bool_], period_us: int) -> bool:
+    """Whether the outline stands still between instants, as in events simulated from frames."""
+    travel = centres(path.at(path.t + period_us) - path.edges)
+    rows = np.flatnonzero((np.linalg.norm(travel, axis=1) > _MIN_TRAVEL_PX) & is_alone)
+    slides = []
+    for row in rows[:: len(rows) // _PROBES + 1]:
+        slack = slack_for(path.edges[row], *_SLACKS[0]) + np.abs(travel[row])
+        early, late = (
+            measure_swept(events, path, path.t[row] + period_us * np.array(halves) // 2, slack)
+            for halves in ((0, 1), (1, 2))
+        )
+        slides.append(2 * centres(late - early) @ travel[row] / (travel[row] @ travel[row]))
+    slides = [slide for slide in slides if np.isfinite(slide)]
+    return len(slides) > 2 and bool(np.median(slides) < _MIN_SLIDE_SHARE)
+
+
+def _has_company(
+    path: Path, is_measured: NDArray[np.bool_], is_tried: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """A lone success among failures is more likely clutter than the object."""
+    first, stop = np.searchsorted(path.t, [path.t - _NEARBY_US, path.t + _NEARBY_US])
+    measured, tried = (np.r_[0, each.cumsum()] for each in (is_measured, is_tried))
+    return measured[stop] - measured[first] >= _MIN_MEASURED_SHARE * (tried[stop] - tried[first])
+
+
+def _fused(path: Path, measured: Floats) -> Floats:
+    """The track, plus a smooth correction that holds where there are no events."""
+    own = sides(path.edges)
+    weights = np.isfinite(measured[:, 0]).astype(float)
+    growth = np.log(sides(measured) / own)
+    sizes = own * np.exp(smoothed(path.t, growth, weights, np.ones(1), order=1, least=3))
+    # An edge that fired nothing shifts the middle too.
+    misfit = np.abs(sides(measured) - sizes) / (_SIZE_TOLERANCE * sizes + 0.5)
+    weights = np.nan_to_num(1 / (1 + misfit**2))
+    shifts = centres(measured) - centres(path.edges)
+    scale = np.maximum(own.max(axis=1, keepdims=True), 8)
+    shifts = np.hstack(
+        [smoothed(path.t, shifts[:, [k]], weights[:, k], scale, order=1, least=0.1) for k in (0, 1)]
     )
-    inside = (counts * active)[top : top + size[1], left : left + size[0]]
-    pixels = np.count_nonzero(inside)
-    if pixels < _MIN_PIXELS or active.sum() - pixels > _MAX_CLUTTER_SHARE * pixels:
-        return np.nan
-    (x0, x1), (y0, y1) = _extent(inside.sum(axis=0)), _extent(inside.sum(axis=1))
-    return np.array([x0, y0, x1, y1]) + np.tile(origin + (left, top), 2)  # noqa: RUF005
-
-
-def _sharpened(
-    events: Events, t: int, velocity: Floats, origin: Floats, width: int, height: int
-) -> NDArray[np.float32]:
-    """Event counts in a patch, each event moved along the track to its place at `t`."""
-    smear = np.abs(velocity) * (events.t[-1] - events.t[0] if len(events) else 0)
-    (left, top), (right, bottom) = origin - smear, origin + smear + (width, height)
-    near = events[(events.x >= left) & (events.x < right) & (events.y >= top) & (events.y < bottom)]
-    x, y = (np.stack([near.x, near.y], -1) + 0.5 - np.outer(near.t - t, velocity) - origin).T
-    return np.histogram2d(y, x, (height, width), ((0, height), (0, width)))[0].astype(np.float32)
-
-
-def _extent(counts: NDArray[np.float32]) -> Floats:
-    running = np.r_[0, counts.cumsum()]
-    return np.interp([0.004 * running[-1], 0.996 * running[-1]], running, np.arange(len(running)))
-
-
-def _smoothed(corrections: Floats, times: Times, step_us: int) -> Floats:
-    """Medians over neighbours, since an edge that moves along itself fires no events."""
-    reach = (_NEIGHBOURS + 0.5) * step_us
-    starts, stops = np.searchsorted(times, times - reach), np.searchsorted(times, times + reach)
-    smoothed = np.full_like(corrections, np.nan)
-    for row, (start, stop) in enumerate(zip(starts, stops, strict=True)):
-        near = corrections[start:stop]
-        near = near[~np.isnan(near[:, 0])]
-        if 3 * len(near) >= stop - start:
-            smoothed[row] = np.median(near, axis=0)
-    return smoothed
+    return around(centres(path.edges) + shifts, own + credible(sizes - own))

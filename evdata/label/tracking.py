@@ -1,30 +1,33 @@
 """Links detections into tracks, and reads tracks between their boxes."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from evdata.core.boxes import (
     BOX,
     NO_TRACK,
     Origin,
+    blended,
     centres,
     corners,
     sides,
     sort_boxes,
     tracks,
-    with_corners,
 )
 from evdata.core.camera import Floats
 from evdata.core.samples import Rows, Times
+from evdata.label import doubt
 
 _GATE_IN_BOXES = 1.5
 _FIRST_STEP_GATE_FACTOR = 3
 _UNMATCHED = 1e6
 _MIN_TRACK_BOXES = 3
 _MIN_SEEN_SHARE = 0.4
+_SMALLEST_SIDE_PX = 12
+_FILLED_DOUBT_US = 600_000
 
 
 @dataclass
@@ -35,8 +38,16 @@ class _Track:
     velocity: Floats | None = None
 
 
-def link(frames: Iterable[Rows], max_gap_us: int) -> Rows:
-    """Give each box a track id. `frames` are the boxes of each instant, in time order."""
+def are_same(a: Floats, b: Floats) -> NDArray[np.bool_]:
+    """(len(a), len(b)): whether two boxes of one instant are near enough to be one object's."""
+    own, theirs = (np.maximum(sides(each), _SMALLEST_SIDE_PX) for each in (a[:, None], b[None]))
+    is_near = np.abs(centres(a)[:, None] - centres(b)) < np.maximum(own, theirs) / 2
+    return is_near.all(axis=2) & (np.abs(np.log(own.max(axis=2) / theirs.max(axis=2))) < 1)
+
+
+def link(found: Rows, max_gap_us: int) -> Rows:
+    """Give each box a track id. They must be in time order."""
+    frames = np.split(found, np.flatnonzero(np.diff(found["t"])) + 1)
     live: list[_Track] = []
     linked, count = [np.empty(0, BOX)], 0
     for boxes in filter(len, frames):
@@ -72,6 +83,16 @@ def _costs(track: _Track, boxes: Rows, edges: Floats) -> Floats:
     return np.where(fits, distance + growth + 0.5 * (track.velocity is None), _UNMATCHED)
 
 
+def stretches(boxes: Rows, grid: Times) -> list[NDArray[np.intp]]:
+    """The row numbers of each part of a track that misses no instant of `grid`."""
+    numbers = np.searchsorted(grid, boxes["t"])
+    return [
+        piece
+        for rows in tracks(boxes)
+        for piece in np.split(rows, np.flatnonzero(np.diff(numbers[rows]) != 1) + 1)
+    ]
+
+
 def drop_flickers(boxes: Rows, looked_at: Times) -> Rows:
     """Without the tracks that are very short, or missing more often than not."""
     kept = [boxes[:0]]
@@ -103,10 +124,7 @@ def resample(boxes: Rows, times: Times, max_gap_us: float) -> Rows:
         before = np.searchsorted(own, wanted, "right") - 1
         after = np.minimum(before + 1, len(own) - 1)
         gap, is_own = own[after] - own[before], own[before] == wanted
-        share = ((wanted - own[before]) / np.maximum(gap, 1))[:, None]
-        edges = corners(track)
-        between = with_corners(track[before], edges[before] * (1 - share) + edges[after] * share)
-        between["t"], between["origin"] = wanted, Origin.INTERPOLATED
-        between["score"] = np.minimum(track["score"][before], track["score"][after])
+        between = blended(track[before], track[after], wanted)
+        between["doubt"] = doubt.combined(between["doubt"], np.minimum(gap / _FILLED_DOUBT_US, 0.7))
         pieces += [track[before[is_own]], between[~is_own & (gap <= max_gap_us)]]
     return _without_merged(np.concatenate(pieces))

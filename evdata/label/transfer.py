@@ -1,50 +1,95 @@
 """Carries boxes from one camera to another."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from evdata.core.boxes import Origin, area, clip, corners, sides, with_corners
+from evdata.core import progress
+from evdata.core.boxes import (
+    NO_TRACK,
+    NOT_COUNTED,
+    Origin,
+    area,
+    clip,
+    corners,
+    sort_boxes,
+    with_corners,
+)
 from evdata.core.camera import Floats
 from evdata.core.errors import FormatError, NotReadyError, not_found, suggest
 from evdata.core.labels import Labels, within
-from evdata.core.rig import Rig
+from evdata.core.model import Size
 from evdata.core.samples import Rows, Times
+from evdata.label import doubt
+from evdata.label.carry import Carrier, blindness
+from evdata.label.cloud import count_inside
+from evdata.label.distance import Distances, from_depth
+from evdata.label.mapping import PixelMap, pixel_map
+from evdata.label.placing import place
 from evdata.label.stages import LabelTransfer
-from evdata.label.tighten import tighten
-from evdata.label.tracking import resample
+from evdata.label.tracking import link, resample
 from evdata.store.change import Outcome
 from evdata.store.labelled import labelled
 from evdata.store.recording import Recording
 
-_NEAREST_OBJECT_M = 1.0
 _MIN_VISIBLE_SHARE = 0.1
-_ALONG_EDGE = np.linspace(0, 1, 9)
-_OUTLINE = np.array([point for s in _ALONG_EDGE for point in ((s, 0), (s, 1), (0, s), (1, s))])
+_USUAL_PERIOD_US, _LONGEST_PERIOD_US = 33_333, 100_000
+_PATIENCE_IN_GAPS = 4
+_PLACING_ERROR_PX = 0.5
+_ALIGNMENT_ERROR_SHARE = 0.02
+"""Of the sensor's width."""
 
 
 def transfer(recording: Recording, options: LabelTransfer) -> Outcome:
-    source, target = _source(recording, options), options.to
-    inputs = [
-        f"labels/{options.source}",
-        f"streams/{target}",
-        *recording.clocks_between(source.stream, target),
-    ]
-    boxes, times = _at_target_times(recording, source, target, options.max_gap_ms * 1000)
-    parallax_px = 0.0
-    if not recording.share_pixels(source.stream, target):
-        rig = _rig(recording, source.stream, target)
-        boxes = _warped(boxes, rig, source.stream, target, options.distance_m or np.inf)
-        baseline = np.linalg.norm(rig.transform(source.stream, target)[:3, 3])
-        parallax_px = float(rig[target].focal[0] * baseline / _NEAREST_OBJECT_M)
-        inputs.append("rig")
+    source, target = _source(recording, options), recording[options.to]
+    clocks = recording.clocks_between(source.stream, target.name)
+    pixels, max_gap_us = pixel_map(recording, source, target.name), options.max_gap_ms * 1000
+    boxes, times, grid = _at_target_times(recording, source, target.name, max_gap_us)
+    period = int(np.median(np.diff(grid))) if len(grid) > 1 else _USUAL_PERIOD_US
+    period = min(period, _LONGEST_PERIOD_US)
+    is_on_events = target.name in recording.names("events")
+    events = target if is_on_events and options.tighten else None
+    if events is not None:
+        boxes = _all_tracked(boxes, max_gap_us + period)
     boxes["origin"][boxes["origin"] != Origin.INTERPOLATED] = Origin.TRANSFERRED
-    fitted = 0
-    if options.tighten and target in recording.names("events") and len(times) > 1:
-        boxes, fitted = tighten(
-            boxes, recording.events(target), int(np.median(np.diff(times))), parallax_px
-        )
-    labels = Labels.of(target, source.classes, boxes, times)
-    outcome = labelled(recording, options.name, labels, inputs, fitted_to_events=fitted)
-    outcome.facts["parallax_px_at_1m"] = round(parallax_px, 1)
+
+    distances = _distances(recording, boxes, source.stream, pixels, options.distance_m)
+    placed = place(boxes, grid, pixels, distances, events, period)
+    is_guessed = ~placed.is_located & np.isnan(placed.agreement)
+    error_px = is_guessed * _unlocated_error_px(pixels, corners(boxes), target.size)
+    boxes, is_seen = with_corners(boxes, placed.edges), _is_visible(placed.edges, target.size)
+    boxes, error_px, agreement = boxes[is_seen], error_px[is_seen], placed.agreement[is_seen]
+    boxes["doubt"] = doubt.combined(
+        boxes["doubt"], doubt.of_events(boxes, agreement, error_px + _PLACING_ERROR_PX)
+    )
+    if events is not None and source.stream in recording.names("frames"):
+        is_blind = blindness(recording.frames(source.stream))
+        free = grid[~_is_edited(recording, options.source, grid) | np.isin(grid, boxes["t"])]
+        carrier = Carrier(events, grid, free, is_blind, _PATIENCE_IN_GAPS * max_gap_us, period)
+        boxes = carrier.carried(boxes)
+    carried = len(boxes) - len(agreement)
+
+    boxes = boxes[_is_visible(corners(boxes), target.size)]
+    boxes = with_corners(boxes, edges := clip(corners(boxes), target.size))
+    boxes["support"] = NOT_COUNTED
+    if is_on_events:
+        instants = progress.track(zip(edges, boxes["t"].tolist(), strict=True), "count", len(boxes))
+        boxes["support"] = [count_inside(target, *each, period) for each in instants]
+    outcome = labelled(
+        recording,
+        options.name,
+        Labels.of(target.name, source.classes, boxes, times),
+        [
+            f"labels/{options.source}",
+            f"streams/{target.name}",
+            *dict.fromkeys([*clocks, *pixels.inputs, *distances.inputs]),
+        ],
+        fitted_to_events=int(np.isfinite(agreement).sum()),
+        carried_on_events=carried,
+        without_events=int((boxes["support"] == 0).sum()),
+        at_unknown_distance=int(np.count_nonzero(error_px)),
+    )
+    outcome.facts["mapped_by"] = pixels.by
+    outcome.facts["expected_error_px"] = round(float(error_px.max(initial=0)), 1)
     return outcome
 
 
@@ -62,23 +107,10 @@ def _source(recording: Recording, options: LabelTransfer) -> Labels:
     return recording.labels[options.source]
 
 
-def _rig(recording: Recording, source: str, target: str) -> Rig:
-    rig = recording.rig
-    for name in (source, target):
-        if rig[name].size != recording[name].size:
-            raise NotReadyError(
-                "{} of {} is {}x{}, but its rig was calibrated at {}x{}; tie it to another with "
-                "`evdata rig assign`".format(
-                    name, recording.name, *recording[name].size, *rig[name].size
-                )
-            )
-    return rig
-
-
 def _at_target_times(
     recording: Recording, source: Labels, target: str, max_gap_us: float
-) -> tuple[Rows, Times]:
-    """The boxes at the instants that the target has, and those instants."""
+) -> tuple[Rows, Times, Times]:
+    """The boxes at the target's instants, those of them that are labelled, and all of them."""
     step = np.median(np.diff(source.times)) if len(source.times) > 1 else 0
     frame_streams = [name for name in (target, source.stream) if name in recording.names("frames")]
     grid = recording[frame_streams[0]].times if frame_streams else source.times
@@ -92,19 +124,45 @@ def _at_target_times(
     streams = recording.record.streams
     if streams[source.stream].device != streams[target].device:
         span = np.array([recording[target].span])
-        boxes, times = boxes[within(boxes["t"], span)], times[within(times, span)]
+        boxes = boxes[within(boxes["t"], span)]
+        times, grid = times[within(times, span)], grid[within(grid, span)]
     if not len(times):
         raise NotReadyError(
             f"the labels and {target} of {recording.name} do not overlap in time; check the sync"
         )
-    return boxes, times
+    return sort_boxes(boxes), times, grid
 
 
-def _warped(boxes: Rows, rig: Rig, source: str, target: str, distance: float) -> Rows:
-    """Whole outlines are warped, because distortion bends a box's edges past its corners."""
-    edges = corners(boxes)
-    outlines = edges[:, None, :2] + _OUTLINE * sides(edges)[:, None]
-    points: Floats = rig.warp(source, target, outlines - 0.5, distance) + 0.5
-    hulls = np.hstack([np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)])
-    seen = clip(hulls, rig[target].size)
-    return with_corners(boxes, seen)[area(seen) > _MIN_VISIBLE_SHARE * area(hulls)]
+def _all_tracked(boxes: Rows, max_gap_us: float) -> Rows:
+    """Fitting needs each box's motion, so those that came without a track get one."""
+    is_loose = boxes["track_id"] == NO_TRACK
+    linked = link(boxes[is_loose], int(max_gap_us))
+    linked["track_id"] += boxes["track_id"].max(initial=0)
+    return sort_boxes(np.concatenate([boxes[~is_loose], linked]))
+
+
+def _distances(
+    recording: Recording, boxes: Rows, stream: str, pixels: PixelMap, given_m: float | None
+) -> Distances:
+    if pixels.by == "rig" and given_m is None:
+        return from_depth(recording, boxes, stream)
+    nearness = 1 / given_m if given_m and pixels.by == "rig" else np.nan
+    return Distances(np.full(len(boxes), nearness), np.full(len(boxes), np.isfinite(nearness)))
+
+
+def _unlocated_error_px(pixels: PixelMap, edges: Floats, size: Size) -> Floats:
+    """How far off a box is if its object, taken to be far away, is at one metre."""
+    if pixels.by == "alignment":
+        return np.full(len(edges), _ALIGNMENT_ERROR_SHARE * size[0])
+    return np.linalg.norm(pixels.parallax(edges), axis=1)
+
+
+def _is_visible(edges: Floats, size: Size) -> NDArray[np.bool_]:
+    return area(clip(edges, size)) > _MIN_VISIBLE_SHARE * area(edges)
+
+
+def _is_edited(recording: Recording, name: str, times: Times) -> NDArray[np.bool_]:
+    """What a person has said is in a frame is all that is in it."""
+    if (edits := recording.labels.own_edits(name)) is None:
+        return np.zeros(len(times), bool)
+    return edits.covers(recording.clock(edits.stream).to_device(times))

@@ -78,7 +78,8 @@ class Flight:
         )
 
     def _background(self, stream: str) -> np.typing.NDArray[np.float32]:
-        return self._scene.background(self.rig[stream], self.rig.transform("events", stream))
+        rays = self._scene.rays(self.rig[stream])
+        return self._scene.background(rays, self.rig.transform("events", stream))
 
     def _event_camera_light(self) -> Iterator[tuple[int, LogImage]]:
         background = self._background("events")

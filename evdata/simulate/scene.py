@@ -21,17 +21,22 @@ class Scene:
 
     def __init__(self, random: np.random.Generator) -> None:
         self._panorama = _landscape(random)
-        self._parts = _airframe(random.uniform(0.45, 0.6))
+        self._parts = airframe(random.uniform(0.45, 0.6))
         self._shade = random.uniform(20, 70)
         # Three waves an axis with unrelated periods, so that the path never repeats.
         self._rates = 2 * np.pi * random.uniform([0.1, 0.3, 0.6], [0.25, 0.55, 1.0], (3, 3))
         self._phases = random.uniform(0, 2 * np.pi, (3, 3))
         self._heading = random.uniform(0, np.pi), random.uniform(-0.6, 0.6)
 
-    def background(self, camera: Camera, camera_from_world: Floats) -> Canvas:
-        """The landscape is far enough away to have no parallax."""
+    @staticmethod
+    def rays(camera: Camera) -> Canvas:
+        """(h, w, 3): the direction in which each pixel looks."""
         pixels = np.moveaxis(np.indices(camera.size[::-1])[::-1], 0, -1)
-        x, y, z = np.moveaxis(camera.unproject(pixels) @ camera_from_world[:3, :3], -1, 0)
+        return camera.unproject(pixels).astype(np.float32)
+
+    def background(self, rays: Canvas, camera_from_world: Floats) -> Canvas:
+        """The landscape is far enough away to have no parallax."""
+        x, y, z = cv2.split(cv2.transform(rays, camera_from_world[:3, :3].T))
         angles = np.stack([np.arctan2(x, z), np.arcsin(y)], -1)
         lookup = ((angles / 1.6 + 0.5) * _PANORAMA).astype(np.float32)
         return cv2.remap(
@@ -92,7 +97,7 @@ def drone_rig() -> Rig:
     return Rig(cameras={"events": events, "rgb": rgb}, camera_from_rig=poses)
 
 
-def _airframe(span_m: float) -> Floats:
+def airframe(span_m: float) -> Floats:
     """A body, and four arms, motors, rotor discs and legs, each as eight points."""
     cube = np.array(np.meshgrid(*[[-1, 1]] * 3)).reshape(3, -1).T
     angles = np.arange(8) * np.pi / 4

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,7 +12,8 @@ from tests.support import real, square_frames, video_file
 
 
 def detect(tmp_path, dataset, frames, **options):
-    stages.ingest(dataset, "take", video_file(tmp_path / "a.mp4", frames))
+    if not dataset.exists():
+        stages.ingest(dataset, "take", video_file(tmp_path / "a.mp4", frames))
     result = stages.label_detect(dataset, **options)
     return evdata.open(dataset)["take"].labels["rgb"], result["recordings"]["take"]
 
@@ -45,19 +47,32 @@ def test_the_place_that_a_resting_object_leaves_is_no_object(tmp_path, dataset):
     assert len(labels.times) == 30
 
 
-def test_a_panning_camera_is_refused_rather_than_labelled(tmp_path, dataset):
-    scene = np.kron(
-        np.random.default_rng(0).integers(0, 256, (15, 60), np.uint8), np.ones((8, 8), np.uint8)
+def scenery(seed):
+    cells = np.random.default_rng(seed).integers(90, 256, (15, 60), np.uint8)
+    return cv2.GaussianBlur(np.kron(cells, np.ones((8, 8), np.uint8)), (0, 0), 1)
+
+
+def test_a_mover_is_found_while_the_camera_pans(tmp_path, dataset):
+    path = [(100 - n, 20 + 2 * n) for n in range(40)]
+    pan = [scenery(0)[:, 5 * n : 5 * n + 160] for n in range(40)]
+    frames = np.where(square_frames(path)[..., 0] < 50, 30, pan).astype("u1")
+    labels, _ = detect(tmp_path, dataset, frames)
+    np.testing.assert_allclose(
+        corners(labels.boxes), [[x, y, x + 16, y + 16] for x, y in path], atol=1
     )
-    with pytest.raises(EvdataError, match="needs a fixed camera"):
-        detect(tmp_path, dataset, [scene[:, 9 * n : 9 * n + 160].copy() for n in range(30)])
+
+
+def test_frames_that_no_background_fits_are_refused_rather_than_labelled(tmp_path, dataset):
+    frames = [(scenery(0) // 2 + scenery(n) // 2)[:, :160].copy() for n in range(1, 21)]
+    with pytest.raises(EvdataError, match="the camera travels"):
+        detect(tmp_path, dataset, [cv2.equalizeHist(frame) for frame in frames])
 
 
 def test_key_frames_save_calls_and_still_follow_a_turn(tmp_path, dataset):
     path = [(10 + 4 * min(n, 54 - n), 50) for n in range(49)]
     labels, facts = detect(tmp_path, dataset, square_frames(path), every=8)
-    assert facts["detector_calls"] < 20
-    assert np.abs(labels.boxes["x"] - [x for x, _ in path]).max() <= 4
+    assert facts["detector_calls"] == 7
+    assert np.abs(labels.boxes["x"] - [x for x, _ in path]).max() <= 1
 
 
 @pytest.mark.parametrize(

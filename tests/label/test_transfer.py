@@ -6,6 +6,7 @@ import evdata
 from evdata import EvdataError, stages
 from evdata.core.boxes import corners, iou
 from tests.calibrate.test_rigs import camchain, pose
+from tests.label.takes import transferred
 from tests.support import mot_file, square_frames, video_file
 
 CAMERAS = ["cam0=rgb", "cam1=events"]
@@ -18,21 +19,14 @@ def prepare(pair, rows, events_from_rgb=None, **lens):
     stages.label_import(pair, "take", mot_file(pair.parent / "gt.txt", rows), on="rgb")
 
 
-def transferred(dataset, name="take", **options):
-    stages.label_transfer(dataset, name, **options)
-    return evdata.open(dataset)[name].labels["events"]
-
-
 @pytest.mark.parametrize(("distance", "shift"), [(0.5, 100), (5, 10), (None, 0)])
 def test_parallax_follows_the_distance(pair, distance, shift):
     prepare(pair, [(2, 1, 10, 20, 30, 40)], pose(translation=(0.05, 0, 0)))
     boxes = transferred(pair, distance_m=distance).boxes
     np.testing.assert_allclose(corners(boxes), [[10 + shift, 20, 40 + shift, 60]], atol=0.3)
     assert boxes["t"].tolist() == [5_050_000]
-    assert (
-        evdata.open(pair)["take"].record.provenance["labels/events"].facts["parallax_px_at_1m"]
-        == 50
-    )
+    facts = evdata.open(pair)["take"].record.provenance["labels/events"].facts
+    assert facts["expected_error_px"] == pytest.approx(0 if distance else 50, abs=0.5)
 
 
 def test_edges_are_warped_and_not_just_corners(pair):
@@ -61,6 +55,16 @@ def test_short_gaps_are_filled_and_long_ones_stay_empty(pair):
     labels = transferred(pair, tighten=False)
     np.testing.assert_allclose(labels.boxes["x"], [4, 8, 12, 16, 80], atol=1e-3)
     assert labels.times.tolist() == evdata.open(pair)["take"]["rgb"].times.tolist()
+
+
+def test_boxes_also_go_from_events_to_frames(pair):
+    prepare(pair, [(1, 1, 1, 1, 5, 5)], pose(translation=(0.05, 0, 0)))
+    t = 5_000_000 + 100_000 * np.arange(5)
+    boxes = evdata.make_boxes(t=t, x=50 + 10 * np.arange(5), y=20, w=10, h=10, track_id=1)
+    evdata.open(pair)["take"].write_labels("events", boxes)
+    stages.label_transfer(pair, source="events", to="rgb", name="back", distance_m=5)
+    boxes = evdata.open(pair)["take"].labels["back"].boxes
+    np.testing.assert_allclose(boxes["x"], 41 + 4 * np.arange(10), atol=0.05)
 
 
 def test_frames_that_the_event_camera_missed_are_unlabelled(pair):
@@ -120,5 +124,5 @@ def test_tightening_shrinks_loose_boxes_on_a_shared_lens(tmp_path, dataset):
         [x, y, x + w, y + h] for _, _, x, y, w, h in loose
     ]
     np.testing.assert_allclose(
-        corners(transferred(dataset).boxes), [[x, y, x + 16, y + 16] for x, y in path], atol=3.5
+        corners(transferred(dataset).boxes), [[x, y, x + 16, y + 16] for x, y in path], atol=1
     )

@@ -8,26 +8,42 @@ from evdata.core.errors import suggest
 from evdata.core.model import Model
 from evdata.core.samples import Image, Rows
 
+GPU_BATCH = 8
+VOTING_SHARE = 1 / 3
+"""Networks report boxes down to this share of --min-score, since duplicates add up."""
+
+
+class View(NamedTuple):
+    number: int
+    pixels: Image
+    """That frame, or for a network any part of it."""
+
 
 class Detector(NamedTuple):
     classes: Sequence[str]
-    find: Callable[[int, Image], Rows | None]
-    """From a frame's number and pixels to its boxes, or `None` if it cannot judge the frame."""
+    find: Callable[[Sequence[View]], Sequence[Rows | None]]
+    """From views of one size to the boxes in each, or `None` for one that it cannot judge."""
+    batch: int = 1
+    """How many views it takes at once."""
 
 
 class Backend(NamedTuple):
     function: str
-    """`"module:function"`, from a frame stream and `LabelDetect` options to a `Detector`."""
+    """`"module:function"`, from a `Background` and `LabelDetect` options to a `Detector`."""
     argument: str | None = None
     """What follows the colon, if anything does."""
     extras: tuple[str, ...] = ()
     key_frame_step: int = 1
+    is_network: bool = True
+    """Whether it judges by looks alone, so that it can be shown tiles and close-ups."""
 
 
+_HUGGING_FACE = "evdata.label.detectors.huggingface:open_hf"
 BACKENDS = {
-    "motion": Backend("evdata.label.detectors.motion:open_motion"),
+    "motion": Backend("evdata.label.detectors.motion:open_motion", is_network=False),
     "yolo": Backend("evdata.label.detectors.yolo:open_yolo", "WEIGHTS", ("train",)),
-    "hf": Backend("evdata.label.detectors.huggingface:open_hf", "MODEL", ("train",), 8),
+    "hf": Backend(_HUGGING_FACE, "MODEL", ("train",), 15),
+    "text": Backend(_HUGGING_FACE, None, ("train",), 15),
 }
 
 

@@ -1,28 +1,30 @@
 """Any ultralytics checkpoint that detects boxes in RGB."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from evdata.core.boxes import from_corners
-from evdata.core.samples import Image, Rows
+from evdata.core.samples import Rows
 from evdata.formats.yolo_weights import read_yolo
-from evdata.label.detectors import Detector
+from evdata.label.background import Background
+from evdata.label.detectors import GPU_BATCH, VOTING_SHARE, Detector, View
 from evdata.label.stages import LabelDetect
 from evdata.represent.brightness import colour
-from evdata.store.frame_stream import FrameStream
 
 
-def open_yolo(frames: FrameStream, options: LabelDetect) -> Detector:
+def open_yolo(background: Background, options: LabelDetect) -> Detector:
     model = read_yolo(options.detector.file or Path(options.detector.name))
 
-    def find(number: int, image: Image) -> Rows:
-        bgr = np.ascontiguousarray(colour(image)[..., ::-1])
-        found = (
-            model.predict(bgr, conf=options.min_score, verbose=False, save=False)[0]
-            .boxes.cpu()
-            .numpy()
+    def find(views: Sequence[View]) -> list[Rows]:
+        bgr = [np.ascontiguousarray(colour(view.pixels)[..., ::-1]) for view in views]
+        results = model.predict(
+            bgr, conf=VOTING_SHARE * options.min_score, verbose=False, save=False
         )
-        return from_corners(found.xyxy, t=0, score=found.conf, class_id=found.cls)
+        found = (result.boxes.cpu().numpy() for result in results)
+        return [from_corners(each.xyxy, t=0, score=each.conf, class_id=each.cls) for each in found]
 
-    return Detector([model.names[number] for number in sorted(model.names)], find)
+    names = [model.names[number] for number in sorted(model.names)]
+    return Detector(names, find, GPU_BATCH if torch.cuda.is_available() else 1)
