@@ -90,7 +90,13 @@ def events_from_columns(
     if (first := next(checked, None)) is None:
         return
     order, stated_unit = find_columns(names) or (_guessed_columns(origin, first), None)
-    decimals = DECIMALS_TO_US[unit or stated_unit or guess_unit(origin, first[order[0]])]
+    times = first[order[0]]
+    if stated_unit in ("us", "ns") and not times.is_whole() and times.floats().max() < 1000:
+        raise FormatError(
+            f"{origin}: times such as {times.floats()[-1]:g} {stated_unit} may have a thousands "
+            "separator; save them without one"
+        )
+    decimals = DECIMALS_TO_US[unit or stated_unit or guess_unit(origin, times)]
     yield from map_ahead(
         lambda block: _events(origin, [block[i] for i in order], decimals), chain([first], checked)
     )

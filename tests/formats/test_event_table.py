@@ -60,6 +60,7 @@ def test_every_spelling_gives_one_result(tmp_path, text):
         ("0.1,1,2,0\n#DIV/0!,1,2,1\n", "line 2"),
         ("t x y p\n0.1 1.5 2 0\n", "x has fractions"),
         ("1000 5 6 1\n2000 7 8 0\n5000 4 4 1\n", "could be in us or ns"),
+        ("t_us;x;y;p\n3.811;1;2;0\n3.902;1;2;1\n", "thousands separator"),
         ("Dear diary\n", "no rows of time, x, y, polarity"),
     ],
 )
