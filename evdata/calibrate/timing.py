@@ -1,6 +1,8 @@
 """Puts a take's cameras on one clock before the fit, and keeps what the fit learns of it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from evdata.formats.calibration.boards import Board
 from evdata.store.recording import Recording
 
 _MAX_UNCERTAINTY_US = 2000
+_GROSS_ERROR_US = 200_000
 _SIGNIFICANT_SIGMAS = 4
 _ESTIMATED = ("unsynced", "host", "zncc")
 
@@ -26,11 +29,11 @@ def line_up(
     first, *others = witnesses
     if others and _pair_by_order(recording, list(witnesses)):
         return {n: _numbered(recording, n, each) for n, each in witnesses.items()}, {}
-    shifts = {n: 0.0 for n in witnesses if _is_related(recording, first, n)}
+    shifts = {first: 0.0}
     while waiting := [name for name in others if name not in shifts]:
         for name, anchor in ((name, anchor) for name in waiting for anchor in list(shifts)):
             pair = [(witnesses[n].track, witnesses[n].lenses[0]) for n in (name, anchor)]
-            offset = 0.0 if _is_related(recording, name, anchor) else find_offset(board, *pair)
+            offset = _offset(recording, name, anchor, partial(find_offset, board, *pair))
             if offset is not None:
                 shifts[name] = shifts[anchor] + offset
                 break
@@ -60,10 +63,10 @@ def refined_clocks(
         ):
             continue
         before, sigmas = recording.clock(name), 1e6 * fit.checks.sigmas[columns]
-        if before.method in _ESTIMATED and sigmas[OFFSET] < (
-            before.uncertainty_us or _MAX_UNCERTAINTY_US
-        ):
-            middle = round(fit.middle_us - offset - shifts[name])
+        change = shifts[name] + offset
+        doubt = max(before.uncertainty_us or 0, abs(change)) if before.is_synced else np.inf
+        if before.method in _ESTIMATED and sigmas[OFFSET] < min(doubt, _MAX_UNCERTAINTY_US):
+            middle = round(fit.middle_us - change)
             anchor, drift = int(before.to_device(middle)), 1e6 * member.timing[DRIFT - OFFSET]
             clocks[name] = Clock(
                 method="zncc",
@@ -74,6 +77,17 @@ def refined_clocks(
                 uncertainty_us=float(sigmas[OFFSET]),
             )
     return clocks
+
+
+def _offset(
+    recording: Recording, name: str, anchor: str, search: Callable[[], float | None]
+) -> float | None:
+    if not _is_related(recording, name, anchor):
+        return search()
+    # A board's repeating pattern is a hard scene for sync, so the board has the last word.
+    is_estimate = "zncc" in (recording.clock(name).method, recording.clock(anchor).method)
+    found = search() if is_estimate else None
+    return found if found and abs(found) > _GROSS_ERROR_US else 0.0
 
 
 def _is_related(recording: Recording, first: str, second: str) -> bool:

@@ -128,6 +128,7 @@ def _fit(rig: Rig, target: Target, pixels: dict[str, Floats]) -> tuple[Floats, f
                 "their order and the sizes, and that no camera has moved since its calibration"
             )
     world_from_first = inverse(bundle.views[0])
+    world_from_first[:3, 3] -= (target.points.min(axis=0) + target.points.max(axis=0)) / 2
     # Corners listed clockwise put the camera under the table.
     upright = _UPSIDE_DOWN if world_from_first[2, 3] < 0 else np.eye(4)
     return upright @ world_from_first @ rig.camera_from_rig[first], max(errors)

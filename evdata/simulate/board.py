@@ -33,16 +33,17 @@ FRAME_RATE_HZ = 30
 _RENDER_STEP_US = 2500
 _EXPOSURE_S = (-0.001, 0.001)
 _GAMMA, _READ_NOISE = 2.2, 1.5
-_BLINKING_PACE = 0.5
 
 
 class BoardTake:
     def __init__(self, board: Board, options: SimulateBoard) -> None:
         self._options, random = options, np.random.default_rng(options.seed)
         self.rig = board_rig(options.width, random)
-        self._motion = Waving(board, random, _BLINKING_PACE if options.blinking else 1)
+        self._motion = Waving(board, random, rests=options.blinking)
+        whites = 1, BLINK_GREY**_GAMMA if options.blinking else 1
         self._views = {
-            n: BoardView(board, c, self._motion.distance) for n, c in self.rig.cameras.items()
+            name: [BoardView(board, camera, self._motion.distance, white) for white in whites]
+            for name, camera in self.rig.cameras.items()
         }
         self._first_event_us = int(random.integers(1_000_000, 15_000_000))
         self._video_start_s = random.uniform(-0.3, 0.3)
@@ -62,10 +63,7 @@ class BoardTake:
 
     def _light(self, stream: str, seconds: float) -> Canvas:
         pose = self.rig.camera_from_rig[stream] @ self._motion.rig_from_board(seconds)
-        light = self._views[stream].light(pose)
-        if self._options.blinking and seconds * BLINK_HZ % 1 >= 0.5:
-            return np.minimum(light, np.float32(BLINK_GREY**_GAMMA) * (light + 0.1))
-        return light
+        return self._views[stream][int(2 * seconds * BLINK_HZ % 2)].light(pose)
 
     def _log_light(self, elapsed_us: int) -> tuple[int, LogImage]:
         return self._first_event_us + elapsed_us, cv2.log(self._light("events", elapsed_us / 1e6))

@@ -14,6 +14,7 @@ _BLACK, _WHITE, _WALL = 0.06, 0.85, 0.3
 """Linear reflectances."""
 _DRAWN_PX = 3000
 _LENS_BLUR_PX = 0.6
+_CYCLE_S, _MOVING_SHARE = 1.2, 0.3
 _FACING = np.diag([1.0, -1, -1])
 
 
@@ -38,19 +39,22 @@ def board_rig(width: int, random: np.random.Generator) -> Rig:
 
 
 class Waving:
-    """Slow sweeps and tilts, with a hand's tremor on top."""
+    """Slow sweeps and tilts, with a hand's tremor on top. It can rest between quick moves."""
 
-    def __init__(self, board: Board, random: np.random.Generator, pace: float = 1) -> None:
-        bounds = board.ink.bounds
+    def __init__(self, board: Board, random: np.random.Generator, rests: bool = False) -> None:
+        bounds, self._rests = board.ink.bounds, rests
         self._centre, size = np.r_[bounds.mean(axis=0), 0], np.linalg.norm(bounds[1] - bounds[0])
         self.distance = float(1.35 * size)
         sweep = np.array([0.55, 0.55, 0.35, *(self.distance * np.array([0.3, 0.18, 0.15]))])
         self._reach = np.array([sweep, sweep / 300])
-        sweep_hz = pace * random.permutation(np.linspace(0.13, 0.29, 6))
+        sweep_hz = random.permutation(np.linspace(0.13, 0.29, 6))
         self._hertz = np.array([sweep_hz, random.uniform(1.5, 4, 6)])
         self._phase = random.uniform(0, 2 * np.pi, (2, 6))
 
     def rig_from_board(self, seconds: float) -> Floats:
+        if self._rests:
+            cycles, phase = divmod(seconds / _CYCLE_S, 1)
+            seconds = _CYCLE_S * (cycles + np.sin(np.pi / 2 * min(phase / _MOVING_SHARE, 1)) ** 2)
         state = (self._reach * np.sin(2 * np.pi * self._hertz * seconds + self._phase)).sum(axis=0)
         pose = np.eye(4)
         pose[:3, :3] = cv2.Rodrigues(state[:3])[0] @ _FACING
@@ -59,12 +63,13 @@ class Waving:
 
 
 class BoardView:
-    """Renders linear light. `distance` sets how finely the board is drawn."""
+    """Renders linear light. `distance` sets how finely the board is drawn, and `white` dims it."""
 
-    def __init__(self, board: Board, camera: Camera, distance: float) -> None:
+    def __init__(self, board: Board, camera: Camera, distance: float, white: float = 1) -> None:
         rays = camera.unproject(np.stack(np.meshgrid(*map(np.arange, camera.size)), -1))
         self._rays = (rays[..., :2] / rays[..., 2:]).astype(np.float32)
         paper, self._paper_from_board = _paper(board, 3 * camera.focal[0] / distance)
+        paper = _BLACK + (white * _WHITE - _BLACK) * paper
         # Three texels to a pixel, blurred to about a pixel's own area.
         self._paper = cv2.GaussianBlur(np.pad(paper, 4, constant_values=_WALL), (0, 0), 1.2)
         self._paper_from_board[:2, 2] += 4
@@ -77,7 +82,7 @@ class BoardView:
 
 
 def _paper(board: Board, texels_per_m: float) -> tuple[Canvas, Floats]:
-    """The printed sheet, and the homography from the board's plane to its texels."""
+    """The sheet, 1 where it is white, and the homography from the board's plane to its texels."""
     ink, margin = board.ink, 0.7 * board.pitch
     low, high = ink.bounds[0] - margin, ink.bounds[1] + margin
     texels = np.ceil((high - low) * texels_per_m).astype(int)
@@ -92,4 +97,4 @@ def _paper(board: Board, texels_per_m: float) -> tuple[Canvas, Floats]:
     shares = cv2.resize(sheet, texels.tolist(), interpolation=cv2.INTER_AREA) / np.float32(255)
     to_texels = np.diag([texels_per_m, texels_per_m, 1])
     to_texels[:2, 2] = -low * texels_per_m - 0.5
-    return _BLACK + (_WHITE - _BLACK) * shares, to_texels
+    return shares, to_texels

@@ -66,7 +66,7 @@ class SimulateBoard(SensorOptions, DatasetOptions):
     width: int = Field(640, ge=160, le=1280, multiple_of=32)
     """Of the event camera, in pixels. The video is a quarter larger."""
     blinking: bool = False
-    """Show the board blinking, as the page from `evdata target` does."""
+    """Show the board blinking, as the page from `evdata target` does, and at rest between moves."""
     truth: RigName = "truth"
     """The name under which the true calibration is stored. The recording does not use it."""
 

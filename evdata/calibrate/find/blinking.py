@@ -1,6 +1,7 @@
 """A blinking board in events: each blink is a picture of the cells that change."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -21,12 +22,30 @@ _LONGEST_BURST_BINS = 60
 _MIN_PROMINENCE_SHARE = 0.6
 _MIN_BURST_EVENTS = 1000
 _PROBES, _MIN_HITS = 12, 2
+_STILL_PX, _MIN_STILL_SHARE = 0.5, 0.15
 _COUNTED_US = 4 * STEP_US
 
 
 def track_bursts(stream: EventStream, board: Board) -> Track | None:
     """For blinks that come as separate bursts of events. `None` if the board is not in those."""
     return _track(stream, board, _bursts(stream), signed=True)
+
+
+def while_still(blinks: Track) -> Track | None:
+    """The blinks between which the board rests, if it often does.
+
+    After an edge has passed, a pixel fires one event more or less, which shifts the picture.
+    """
+    if len(blinks) < 3:
+        return None
+    moves = np.ma.median(
+        np.ma.masked_invalid(np.linalg.norm(np.diff(blinks.pixels, axis=0), axis=-1)), axis=1
+    )
+    rests = moves.filled(np.inf) < _STILL_PX
+    rows = 1 + np.flatnonzero(rests[:-1] & rests[1:])
+    if len(rows) < _MIN_STILL_SHARE * len(blinks):
+        return None
+    return replace(blinks, times=blinks.times[rows], pixels=blinks.pixels[rows])
 
 
 def track_flicker(stream: EventStream, board: Board) -> Track | None:

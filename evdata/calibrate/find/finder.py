@@ -1,13 +1,13 @@
 """Finds a board in one image, and follows it through many."""
 
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from evdata.calibrate.find.grids import find_grids, goes_on
 from evdata.calibrate.find.growth import BoardMap, grow, spans_plane
 from evdata.calibrate.find.symmetry import Picture
 from evdata.calibrate.find.tags import TagReader
@@ -21,8 +21,7 @@ _SEARCH_PX = 1300
 _BLUR_PX = 0.8
 _FOLLOWED_IMAGES = 12
 _MAX_PAUSE = 6
-_MIN_AGREEING_TAGS = 0.7
-_QUICK_CHECKERBOARD = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK
+_MIN_AGREEING = 0.7
 
 
 class Finder:
@@ -71,10 +70,7 @@ class Finder:
         if found is None or np.isfinite(found[:, 0]).sum() < 0.6 * seen.sum():
             return None
         # A slip to the next corner or disc would look just as good.
-        mapping = BoardMap(places, ahead[seen])
-        reach_px = np.linalg.norm(
-            mapping(places + self.board.reach / 2**0.5) - ahead[seen], axis=-1
-        )
+        reach_px = BoardMap(places, ahead[seen]).length(places, self.board.reach)
         missed = np.nanmedian(np.linalg.norm(found - ahead, axis=-1))
         return found if missed < 0.6 * np.median(reach_px) else None
 
@@ -86,36 +82,33 @@ class Finder:
     def _search(self, image: NDArray[Any], picture: Picture) -> Floats | None:
         shrink = -(-max(image.shape) // _SEARCH_PX)
         small = to_bytes(image, shrink)
-        for places, pixels in self._seeds(small):
+        for places, pixels, is_seed in self._candidates(small):
             pixels = (pixels + 0.5) * shrink - 0.5
-            found = grow(picture, self.board, places, pixels)
-            if found is not None and self._agrees(found, places, pixels):
-                return self._like_last(found)
+            found = grow(picture, self.board, places[is_seed], pixels[is_seed])
+            if found is None:
+                continue
+            mapping = BoardMap.through(self.board, found)
+            if _agrees(self.board, mapping, places, pixels):
+                is_part = isinstance(self.board, Checkerboard) and goes_on(
+                    picture, self.board, mapping
+                )
+                return None if is_part else self._like_last(found)
+            if self._reader:
+                # Tags are not misread, so they are laid out otherwise than the target file says.
+                break
         return None
 
-    def _agrees(self, found: Floats, places: Floats, pixels: Floats) -> bool:
-        flat, seen = self.board.points[:, :2], np.isfinite(found[:, 0])
-        mapping = BoardMap(flat[seen], found[seen])
-        allowed = np.linalg.norm(mapping(places + self.board.reach) - mapping(places), axis=-1)
-        return bool(np.median(np.linalg.norm(mapping(places) - pixels, axis=-1) / allowed) < 0.5)
-
-    def _seeds(self, image: Image) -> Iterator[tuple[Floats, Floats]]:
-        """Places on the board with their rough pixels, the likeliest and cheapest first."""
+    def _candidates(self, image: Image) -> Iterator[tuple[Floats, Floats, NDArray[np.bool_]]]:
+        """Places on the board, their rough pixels, and which of them to start from."""
         board = self.board
         if self._reader and board.tags:
             for ids, corners in self._reader.attempts(image):
-                agreed = _agreeing(board.tags.corners[ids], corners)
-                if agreed.sum() >= max(2, _MIN_AGREEING_TAGS * len(ids)):
-                    yield (
-                        board.tags.corners[ids[agreed]].reshape(-1, 2),
-                        corners[agreed].reshape(-1, 2),
-                    )
+                places = board.tags.corners[ids]
+                if (in_plane := _in_one_plane(places, corners)).sum() >= 2:
+                    yield places.reshape(-1, 2), corners.reshape(-1, 2), in_plane.repeat(4)
         elif isinstance(board, Checkerboard | CircleGrid):
-            for pixels in _grids(image, board):
-                yield (
-                    board.points[:, :2],
-                    _seen_from_front(board, pixels.reshape(-1, 2).astype(float)),
-                )
+            for pixels in find_grids(image, board):
+                yield board.points[:, :2], pixels, np.ones(len(pixels), bool)
 
 
 def to_bytes(image: NDArray[Any], shrink: int = 1) -> Image:
@@ -126,7 +119,7 @@ def to_bytes(image: NDArray[Any], shrink: int = 1) -> Image:
     return cv2.normalize(image, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
 
 
-def _agreeing(places: Floats, corners: Floats) -> NDArray[np.bool_]:
+def _in_one_plane(places: Floats, corners: Floats) -> NDArray[np.bool_]:
     """The tags that lie where the others say they should, to within half their size."""
     side = np.median(np.linalg.norm(corners[:, 0] - corners[:, 1], axis=-1))
     inliers = cv2.findHomography(
@@ -135,37 +128,6 @@ def _agreeing(places: Floats, corners: Floats) -> NDArray[np.bool_]:
     return np.zeros(len(places), bool) if inliers is None else inliers.reshape(-1, 4).all(axis=1)
 
 
-def _grids(image: Image, board: Checkerboard | CircleGrid) -> Iterator[Floats]:
-    shape = board.target_cols, board.target_rows
-    if min(shape) < 3:
-        return
-    if isinstance(board, Checkerboard):
-        for search, flags in (
-            (cv2.findChessboardCorners, _QUICK_CHECKERBOARD),
-            (cv2.findChessboardCornersSB, 0),
-        ):
-            is_found, pixels = search(image, shape, flags=flags)
-            if is_found:
-                yield pixels
-        return
-    settings = cv2.SimpleBlobDetector.Params()
-    settings.minArea, settings.maxArea = 12, image.size / len(board.points)
-    settings.minConvexity, settings.minDistBetweenBlobs = 0.85, 4
-    settings.minThreshold, settings.maxThreshold, settings.thresholdStep = 30, 230, 20
-    blobs = cv2.SimpleBlobDetector.create(settings)
-    layout = cv2.CALIB_CB_ASYMMETRIC_GRID if board.asymmetric_grid else cv2.CALIB_CB_SYMMETRIC_GRID
-    stretched = cv2.normalize(image, None, 0, 255, cv2.NORM_MINMAX)
-    for shown, flags in product(
-        (stretched, ~stretched), (layout, layout | cv2.CALIB_CB_CLUSTERING)
-    ):
-        is_found, pixels = cv2.findCirclesGrid(shown, shape, flags=flags, blobDetector=blobs)
-        if is_found:
-            yield pixels
-
-
-def _seen_from_front(board: Checkerboard | CircleGrid, pixels: Floats) -> Floats:
-    """A grid's rows can be found in either order, of which one is the board's mirror image."""
-    linear = np.linalg.lstsq(np.c_[board.points[:, :2], np.ones(len(pixels))], pixels)[0][:2]
-    if np.linalg.det(linear) < 0:
-        return pixels
-    return pixels.reshape(board.target_rows, -1, 2)[::-1].reshape(-1, 2)
+def _agrees(board: Board, mapping: BoardMap, places: Floats, pixels: Floats) -> bool:
+    gaps = np.linalg.norm(mapping(places) - pixels, axis=-1)
+    return bool(np.mean(gaps < mapping.length(places, 0.3 * board.pitch)) >= _MIN_AGREEING)

@@ -1,5 +1,7 @@
 """From a few rough points to all of a board's: predict the neighbours, locate them, repeat."""
 
+from typing import Self
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ _MAX_MISMATCH = 0.2
 _MIN_LIKENESS = 0.55
 _MIN_CONTRAST_SHARE = 0.2
 _STEP_PITCHES = 2.1
+_STRAY_REACHES = 0.25
 _MAX_WINDOW_PX = 16
 _STENCIL = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1], [-1, -1]])
 _WINDOW_FROM_STENCIL = np.linalg.pinv(
@@ -36,9 +39,18 @@ class BoardMap:
         normal = terms.T @ terms + stiffness * np.eye(terms.shape[1])
         self._bend = np.linalg.solve(normal, terms.T @ rest)
 
+    @classmethod
+    def through(cls, board: Board, found: Floats) -> Self:
+        seen = np.isfinite(found[:, 0])
+        return cls(board.points[seen, :2], found[seen])
+
     def __call__(self, places: Floats) -> Floats:
         unit = (places - self._middle) / self._scale
         return self._flat(unit) + cubic_terms(unit) @ self._bend
+
+    def length(self, places: Floats, metres: float) -> Floats:
+        """About how many pixels a short length spans at each place."""
+        return np.linalg.norm(self(places + metres / 2**0.5) - self(places), axis=-1)
 
     def windows(self, places: Floats, reach: float, limit_px: float) -> Floats:
         windows = _WINDOW_FROM_STENCIL @ self(places[:, None] + reach * _STENCIL)
@@ -57,12 +69,17 @@ def cubic_terms(unit: Floats) -> Floats:
 
 
 def centres_near(
-    picture: Picture, board: Board, mapping: BoardMap, which: NDArray[np.bool_], mirror: int = 1
+    picture: Picture, board: Board, mapping: BoardMap, places: Floats, mirror: int = 1
 ) -> Centres:
-    places, discs = board.points[which, :2], isinstance(board, CircleGrid)
+    discs = isinstance(board, CircleGrid)
     limit = np.inf if discs else max(_MAX_WINDOW_PX, max(picture.shape) / 80)
     windows = mapping.windows(places, board.reach, limit)
     return find_centres(picture, mapping(places), windows, discs, mirror)
+
+
+def is_point(centres: Centres) -> NDArray[np.bool_]:
+    is_alike = (centres.mismatch < _MAX_MISMATCH) & (np.abs(centres.likeness) > _MIN_LIKENESS)
+    return is_alike & np.isfinite(centres.pixels[:, 0])
 
 
 def grow(picture: Picture, board: Board, places: Floats, pixels: Floats) -> Floats | None:
@@ -71,15 +88,12 @@ def grow(picture: Picture, board: Board, places: Floats, pixels: Floats) -> Floa
     mapping, shade, contrast = BoardMap(places, pixels), 0.0, 0.0
     known = np.zeros(len(flat), bool)
     while (new := ~known & _beside(flat, places, _STEP_PITCHES * board.pitch)).any():
-        centres = centres_near(picture, board, mapping, new)
-        likeness = centres.likeness * board.parity[new]
-        good = (centres.mismatch < _MAX_MISMATCH) & np.isfinite(centres.pixels[:, 0])
+        centres = centres_near(picture, board, mapping, flat[new])
+        shades, good = np.sign(centres.likeness) * board.parity[new], is_point(centres)
         if not shade and good.any():
             # A screen or a picture made of events can show the board in negative.
-            shade, contrast = np.sign(np.median(likeness[good])), np.median(centres.contrast[good])
-        good &= (shade * likeness > _MIN_LIKENESS) & (
-            centres.contrast > _MIN_CONTRAST_SHARE * contrast
-        )
+            shade, contrast = np.sign(shades[good].sum()), np.median(centres.contrast[good])
+        good &= (shades == shade) & (centres.contrast > _MIN_CONTRAST_SHARE * contrast)
         if not good.any():
             break
         found[np.flatnonzero(new)[good]] = centres.pixels[good]
@@ -99,7 +113,10 @@ def without_strays(board: Board, found: Floats) -> Floats | None:
             return None
         mapping = BoardMap(flat[known], found[known])
         gaps = np.linalg.norm(mapping(flat) - found, axis=-1)
-        near = known & (gaps < max(0.7, 5 * np.median(gaps[known])))
+        allowed = np.maximum(
+            mapping.length(flat, _STRAY_REACHES * board.reach), 5 * np.median(gaps[known])
+        )
+        near = known & (gaps < allowed)
         if near.sum() == known.sum():
             break
         known = near

@@ -112,7 +112,9 @@ def _change(
 
 def _measure(picture: Picture, board: Board, rough: Floats) -> Floats | None:
     seen, found = np.isfinite(rough[:, 0]), np.full_like(rough, np.nan)
-    centres = centres_near(picture, board, BoardMap(board.points[seen, :2], rough[seen]), seen, -1)
+    centres = centres_near(
+        picture, board, BoardMap.through(board, rough), board.points[seen, :2], -1
+    )
     if not (good := centres.mismatch < _MAX_MISMATCH).any():
         return None
     good &= centres.contrast > _MIN_CONTRAST_SHARE * np.median(centres.contrast[good])

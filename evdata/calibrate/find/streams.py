@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from evdata.calibrate.find.blinking import track_bursts, track_flicker
+from evdata.calibrate.find.blinking import track_bursts, track_flicker, while_still
 from evdata.calibrate.find.finder import Finder, to_bytes
 from evdata.calibrate.find.frames import track_in_frames
 from evdata.calibrate.find.markers import track_wand
@@ -49,12 +49,13 @@ def find_target(stream: EventStream | FrameStream, target: Target) -> Track:
     if isinstance(target, Wand):
         return track_wand(stream, target)
     assert isinstance(target, Board)
-    if blinks := track_bursts(stream, target):
-        return blinks
+    blinks = track_bursts(stream, target)
+    if blinks and (still := while_still(blinks)):
+        return still
     moving = track_moving(stream, target)
     if len(moving) >= _ENOUGH_MOVING:
         return moving
-    return max(moving, track_flicker(stream, target) or moving, key=len)
+    return max(moving, blinks or track_flicker(stream, target) or moving, key=len)
 
 
 def why_not_found(stream: EventStream | FrameStream, target: Target) -> str:
@@ -112,12 +113,20 @@ def _tag_ids(images: list[Image], board: AprilGrid | Charuco) -> list[int]:
 
 
 def _checkerboard_shape(images: list[Image], given: Checkerboard) -> tuple[int, int] | None:
-    shapes = []
+    """Squares counted for corners are the usual mistake. Failing that, OpenCV can count."""
+    slips = (-1, -1), (1, 0), (0, 1), (-1, 0), (0, -1)
+    shapes = [(given.target_cols + x, given.target_rows + y) for x, y in slips]
     for image in images:
         is_found, _, cells = cv2.findChessboardCornersSBWithMeta(
             image, _MIN_CORNERS, cv2.CALIB_CB_LARGER
         )
         if is_found:
-            shapes.append(sorted(cells.shape, reverse=given.target_cols >= given.target_rows))
-    cols, rows = max(shapes, key=lambda s: (shapes.count(s), s[0] * s[1]), default=(0, 0))
-    return (cols, rows) if cols and (cols, rows) != (given.target_cols, given.target_rows) else None
+            cols, rows = sorted(cells.shape, reverse=given.target_cols >= given.target_rows)
+            shapes.append((cols, rows))
+    for cols, rows in dict.fromkeys(shapes):
+        other = Checkerboard.model_construct(
+            **given.model_dump() | {"target_cols": cols, "target_rows": rows}
+        )
+        if any(Finder(other).find(image) is not None for image in images):
+            return cols, rows
+    return None

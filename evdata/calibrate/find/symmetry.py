@@ -38,7 +38,7 @@ def find_centres(
     `mirror` is 1 for a picture of brightness and -1 for one of its change.
     """
     radius = np.linalg.norm(windows[:, :2], axis=-1).max(axis=-1)
-    rings = int(np.clip(np.median(radius) if len(radius) else 0, 4, _MAX_RINGS))
+    rings = int(np.clip(np.median(np.r_[radius[radius > 0], 0]), 4, _MAX_RINGS))
     found = np.full((len(guesses), 5), np.nan)
     arrays = (np.ascontiguousarray(each, float) for each in (guesses, windows, radius))
     _fit(picture, *arrays, _samples(rings, discs), float(mirror), found)

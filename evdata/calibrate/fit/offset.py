@@ -8,15 +8,15 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from evdata.calibrate.fit.poses import locate, moved
-from evdata.calibrate.track import Track, evenly
+from evdata.calibrate.track import Track
 from evdata.core.camera import Camera, Floats
 from evdata.formats.calibration.boards import Board
 
 _STEP_US = 10_000
 _MAX_GAP_US = 600_000
-_POSES_PER_S = 15
+_MAX_VALLEY_US = 2_000_000
 _MIN_OVERLAP_S, _MIN_OVERLAP_SHARE = 1.0, 0.3
-_MAX_MISFIT = 0.05
+_MIN_MISFIT, _MAX_MISFIT = 2e-3, 0.05
 _MIN_MARGIN = 3
 
 
@@ -46,10 +46,12 @@ def find_offset(
     misfit = np.where(usable, 1 - 2 * singular.sum(axis=1) / np.maximum(spread, 1e-9), 1)
     best = int(misfit.argmin())
     # Any offset outside the best one's own valley must fit much worse.
-    (close,) = np.nonzero(misfit < max(_MIN_MARGIN * misfit[best], 1e-5))
-    if misfit[best] > _MAX_MISFIT or np.ptp(close) * _STEP_US > _MAX_GAP_US:
+    (close,) = np.nonzero(misfit < _MIN_MARGIN * misfit[best] + _MIN_MISFIT)
+    is_one_valley = np.diff(close).max(initial=0) * _STEP_US < _MAX_GAP_US / 2
+    if misfit[best] > _MAX_MISFIT or not is_one_valley or np.ptp(close) * _STEP_US > _MAX_VALLEY_US:
         return None
-    return a_start - b_start + (best - len(b) + 1) * _STEP_US
+    # The valley is flat where one camera sees the board only while it rests.
+    return a_start - b_start + (float(close.mean()) - len(b) + 1) * _STEP_US
 
 
 def _path(board: Board, track: Track, camera: Camera) -> tuple[float, Floats, Floats]:
@@ -57,10 +59,9 @@ def _path(board: Board, track: Track, camera: Camera) -> tuple[float, Floats, Fl
 
     Neither point moves when a symmetric board is numbered from its other end.
     """
-    rows = evenly(len(track), int(np.ptp(track.times) / 1e6 * _POSES_PER_S) + 2)
     ends = board.points.mean(axis=0) + np.outer([0, board.span / 2], [0, 0, 1])
-    places = moved(locate(camera, board.points, track.pixels[rows]), ends).reshape(-1, 6)
-    times, places = track.times[rows][known := np.isfinite(places[:, 0])], places[known]
+    places = moved(locate(camera, board.points, track.pixels), ends).reshape(-1, 6)
+    times, places = track.times[known := np.isfinite(places[:, 0])], places[known]
     if len(times) < 2:
         return 0.0, np.zeros((1, 2, 3)), np.zeros(1)
     steps = np.arange(times[0], times[-1], _STEP_US)
