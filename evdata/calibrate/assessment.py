@@ -132,7 +132,7 @@ def _require_trust(
         raise RefusedError(
             f"cannot calibrate {name}: its views do not fit one camera (error {rms_px:.2f} px, "
             f"{dropped} of {views + dropped} views left out); check the target file, that the "
-            "target is rigid, and that focus, zoom and the rig stayed fixed"
+            "target is rigid, that the clocks agree, and that focus, zoom and the rig stayed fixed"
         )
     turn = max(sigma.get(f"r{axis}_deg", 0) for axis in "xyz")
     doubt = _lens_doubt(camera, sigma)
@@ -143,10 +143,14 @@ def _require_trust(
         or turn > _MAX_TURN_SIGMA_DEG
         or views < _MIN_VIEWS * ("fx" in sigma)
     ):
+        what = (
+            f"pose uncertain by {turn:.1f} degrees"
+            if turn > _MAX_TURN_SIGMA_DEG
+            else f"lens uncertain by {doubt:.1%}"
+        )
         raise RefusedError(
-            f"cannot calibrate {name}: {views} views leave its lens uncertain by {doubt:.1%} and "
-            f"its pose by {turn:.1f} degrees; add views that are closer, tilted in all directions, "
-            "and spread over the image"
+            f"cannot calibrate {name}: {views} views leave its {what}; add views that are closer, "
+            "tilted in all directions, and spread over the image"
         )
 
 

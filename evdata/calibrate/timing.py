@@ -18,7 +18,6 @@ from evdata.store.recording import Recording
 
 _MAX_UNCERTAINTY_US = 2000
 _GROSS_ERROR_US = 200_000
-_SIGNIFICANT_SIGMAS = 4
 _ESTIMATED = ("unsynced", "host", "zncc")
 
 
@@ -71,8 +70,7 @@ def refined_clocks(
             clocks[name] = Clock(
                 method="zncc",
                 offset_us=round(fit.middle_us) - anchor,
-                drift_ppm=before.drift_ppm
-                + round(drift, 3) * (abs(drift) > _SIGNIFICANT_SIGMAS * sigmas[DRIFT]),
+                drift_ppm=round(before.drift_ppm + drift, 3),
                 anchor_us=anchor,
                 uncertainty_us=float(sigmas[OFFSET]),
             )
@@ -83,7 +81,11 @@ def _offset(
     recording: Recording, name: str, anchor: str, search: Callable[[], float | None]
 ) -> float | None:
     if not _is_related(recording, name, anchor):
-        return search()
+        found = search()
+        # Photos can come as two videos of equal length. The fit will tell if they do not pair.
+        are_frames = {name, anchor} <= set(recording.names("frames"))
+        are_twins = are_frames and np.array_equal(recording[name].times, recording[anchor].times)
+        return 0.0 if found is None and are_twins else found
     # A board's repeating pattern is a hard scene for sync, so the board has the last word.
     is_estimate = "zncc" in (recording.clock(name).method, recording.clock(anchor).method)
     found = search() if is_estimate else None
@@ -137,5 +139,5 @@ def _share_stamps(recording: Recording, names: list[str]) -> bool:
 def _numbered(recording: Recording, name: str, witness: Witness) -> Witness:
     if has_no_times(recording[name]):
         return witness
-    times = 1e6 * np.searchsorted(recording[name].times, witness.track.times)
+    times = 1e6 * np.searchsorted(recording[name].times, witness.track.times).astype(float)
     return replace(witness, track=replace(witness.track, times=times))

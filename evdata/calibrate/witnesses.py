@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evdata.calibrate.find.streams import find_target, why_not_found
+from evdata.calibrate.find.streams import check_spacing, find_target, why_not_found
 from evdata.calibrate.fit.joint import Witness
 from evdata.calibrate.fit.lens import first_lens, plain_camera
 from evdata.calibrate.stages import Calibrate
@@ -13,7 +13,7 @@ from evdata.core.camera import Camera
 from evdata.core.errors import FormatError, NotFoundError, NotReadyError, RefusedError, not_found
 from evdata.core.model import Size
 from evdata.core.rig import Rig
-from evdata.formats.calibration.boards import Target, Wand
+from evdata.formats.calibration.boards import AprilGrid, Target, Wand
 from evdata.formats.calibration.wand_tracks import read_wand_tracks
 from evdata.store.recording import Recording
 
@@ -43,6 +43,8 @@ def track_of_lens(recording: Recording, streams: list[str], target: Target) -> t
         streams = streams[::-1][:1]
     for name in streams:
         if track := find_target(recording[name], target):
+            if isinstance(target, AprilGrid):
+                check_spacing(name, track, target)
             return name, track
     reason = why_not_found(recording[streams[0]], target)
     raise RefusedError(f"the target was not found in {streams[0]}; {reason}")

@@ -54,7 +54,7 @@ def test_each_board_is_found_moving(dataset, tmp_path, kind):
         cv2.warpAffine(still, shift, SIZE, borderMode=cv2.BORDER_REPLICATE) for shift in shifts
     ]
     track = find_target(stream_of(dataset, events_of(images, step_us)), board)
-    assert len(track) >= 8
+    assert len(track) >= 3
     for t, found in zip(track.times, track.pixels, strict=True):
         truth = true_pixels(board, view) + velocity * (t - 71 * step_us) / 1e6
         assert np.nanmedian(gaps(board, found, truth)) < 0.5

@@ -90,6 +90,7 @@ def test_ten_identical_poses_are_refused(dataset, tmp_path):
         ("checkerboard", {"rowSpacingMeters": 40, "colSpacingMeters": 40}, "must be metres"),
         ("aprilgrid", {"tagRows": 4, "tagCols": 3}, "check tagCols, tagRows"),
         ("checkerboard", {"targetRows": 3}, "try targetCols: 6 and targetRows: 4"),
+        ("aprilgrid", {"tagSpacing": 0.25}, "about 0.30 of their size apart"),
         ("aprilgrid", {"tagSpacing": 0.012}, "tagSpacing is '0.012'"),
         ("aprilgrid", {"target_type": "april"}, "did you mean 'aprilgrid'"),
         ("charuco", {"legacyy": True}, "did you mean 'legacy'"),

@@ -24,6 +24,6 @@ def track_in_frames(stream: FrameStream, board: Board) -> Track:
     step = np.median(np.diff(times)) if len(times) > 1 else np.inf
     finder = Finder(board)
     find = finder.follow if step <= MAX_VIDEO_STEP_US else finder.find
-    numbers = range(0, len(times), max(round(_STEP_US / step), 1))
-    numbers = progress.track(numbers, f"find the board in {stream.name}")
+    every = range(0, len(times), max(round(_STEP_US / step), 1))
+    numbers = progress.track(every, f"find the board in {stream.name}")
     return Track.of(((times[n], find(stream[n])) for n in numbers), stream.size)

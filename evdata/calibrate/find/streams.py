@@ -6,6 +6,7 @@ import numpy as np
 from evdata.calibrate.find.blinking import track_bursts, track_flicker, while_still
 from evdata.calibrate.find.finder import Finder, to_bytes
 from evdata.calibrate.find.frames import track_in_frames
+from evdata.calibrate.find.growth import BoardMap
 from evdata.calibrate.find.markers import track_wand
 from evdata.calibrate.find.moving import edge_steps, integrated, track_moving
 from evdata.calibrate.find.tags import TagReader
@@ -29,6 +30,7 @@ MAX_EVENT_MINUTES = 30
 
 _SAMPLES = 5
 _ENOUGH_MOVING = 20
+_SPACING_RATIOS, _SPACING_TOLERANCE = np.geomspace(0.6, 1 / 0.6, 41), 0.015
 _MIN_CORNERS = 3, 3
 
 
@@ -58,6 +60,27 @@ def find_target(stream: EventStream | FrameStream, target: Target) -> Track:
     return max(moving, blinks or track_flicker(stream, target) or moving, key=len)
 
 
+def check_spacing(name: str, track: Track, board: AprilGrid) -> None:
+    """A wrong tagSpacing still gives a fit, with a fair error and a wrong lens."""
+
+    def misfit(spacing: float) -> float:
+        other, views = (
+            board.changed(tag_spacing=spacing),
+            track.pixels[evenly(len(track), _SAMPLES)],
+        )
+        gaps = [BoardMap.through(other, found)(other.points[:, :2]) - found for found in views]
+        return float(np.nanmedian(np.linalg.norm(gaps, axis=-1)))
+
+    best = min((board.tag_spacing * _SPACING_RATIOS).tolist(), key=misfit)
+    if abs(best - board.tag_spacing) > _SPACING_TOLERANCE and misfit(best) < 0.7 * misfit(
+        board.tag_spacing
+    ):
+        raise RefusedError(
+            f"the tags in {name} are about {best:.2f} of their size apart, and the target file "
+            f"says {board.tag_spacing:g}; correct its tagSpacing"
+        )
+
+
 def why_not_found(stream: EventStream | FrameStream, target: Target) -> str:
     if isinstance(target, Wand):
         return f"check that its markers blink at frequencyHz, {target.frequency_hz:g}"
@@ -70,19 +93,18 @@ def why_not_found(stream: EventStream | FrameStream, target: Target) -> str:
     if isinstance(target, CircleGrid):
         swap = {"target_rows": target.target_cols, "target_cols": target.target_rows}
         for change in (swap, {"asymmetric_grid": not target.asymmetric_grid}):
-            other = CircleGrid.model_validate(target.model_dump() | change)
+            other = target.changed(**change)
             if any(Finder(other).find(image) is not None for image in images):
                 return (
                     "swap targetRows and targetCols" if change is swap else "change asymmetricGrid"
                 )
     if isinstance(target, AprilGrid):
-        other = AprilGrid.model_validate(
-            target.model_dump() | {"tag_border": 3 - target.tag_border}
-        )
-        if len(ids := _tag_ids(images, other)) > len(_tag_ids(images, target)) + 2:
-            return (
-                f"it shows the tags {ids} with another border, so try tagBorder: {other.tag_border}"
-            )
+        border = 3 - target.tag_border
+        if (
+            len(ids := _tag_ids(images, target.changed(tag_border=border)))
+            > len(_tag_ids(images, target)) + 2
+        ):
+            return f"it shows the tags {ids} with another border, so try tagBorder: {border}"
     if isinstance(target, AprilGrid | Charuco) and len(_tag_ids(images, target)) > 3:
         keys = "tagCols, tagRows and tagSpacing, and that black squares join the tags' corners"
         if isinstance(target, Charuco):
@@ -124,9 +146,7 @@ def _checkerboard_shape(images: list[Image], given: Checkerboard) -> tuple[int, 
             cols, rows = sorted(cells.shape, reverse=given.target_cols >= given.target_rows)
             shapes.append((cols, rows))
     for cols, rows in dict.fromkeys(shapes):
-        other = Checkerboard.model_construct(
-            **given.model_dump() | {"target_cols": cols, "target_rows": rows}
-        )
+        other = given.changed(target_cols=cols, target_rows=rows)
         if any(Finder(other).find(image) is not None for image in images):
             return cols, rows
     return None

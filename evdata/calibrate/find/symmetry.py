@@ -40,8 +40,8 @@ def find_centres(
     radius = np.linalg.norm(windows[:, :2], axis=-1).max(axis=-1)
     rings = int(np.clip(np.median(np.r_[radius[radius > 0], 0]), 4, _MAX_RINGS))
     found = np.full((len(guesses), 5), np.nan)
-    arrays = (np.ascontiguousarray(each, float) for each in (guesses, windows, radius))
-    _fit(picture, *arrays, _samples(rings, discs), float(mirror), found)
+    guesses, windows = (np.ascontiguousarray(each, float) for each in (guesses, windows))
+    _fit(picture, guesses, windows, radius, _samples(rings, discs), float(mirror), found)
     return Centres(found[:, :2], *found[:, 2:].T)
 
 

@@ -48,6 +48,11 @@ class Member:
         changed[which] = slack
         return replace(self, slack=changed)
 
+    def without(self, term: int) -> Self:
+        """With one of the timing terms held at zero."""
+        timing = np.where(np.arange(TIMING.start, TIMING.stop) == term, 0, self.timing)
+        return replace(self.freed(term, 0), timing=timing)
+
     def stepped(self, step: Floats) -> Self:
         return replace(
             self,
@@ -161,9 +166,13 @@ def lens_values(camera: Camera) -> Floats:
 def _with_lens(camera: Camera, values: Floats) -> Camera:
     """Unchecked, because a trial step may be absurd."""
     fx, fy, cx, cy, *rest = values.tolist()
-    lens = {"focal": (fx, fy), "centre": (cx, cy), "coefficients": tuple(rest)}
     return Camera.model_construct(
-        **{key: getattr(camera, key) for key in Camera.model_fields} | lens
+        model=camera.model,
+        size=camera.size,
+        focal=(fx, fy),
+        centre=(cx, cy),
+        coefficients=tuple(rest),
+        projection=camera.projection,
     )
 
 

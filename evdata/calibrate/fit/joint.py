@@ -19,6 +19,8 @@ _BOARD_VIEWS, _WAND_VIEWS = 300, 1500
 _OFFSET_SLACK_S, _DRIFT_SLACK, _READOUT_SLACK_S, _LAG_SLACK_PX = 0.05, 50e-6, 0.02, 0.5
 _BOW_SLACK_SPANS = 0.005
 _SIGNIFICANT_SIGMAS = 5
+_MIN_READOUT_S = 0.001
+"""No rolling shutter is faster, and video compression can look like one that is."""
 _SETTLED_US = 1000
 _PASSES = 4
 
@@ -143,13 +145,16 @@ def _without_misfits(bundle: Bundle, member: Member) -> Member:
 
 
 def _finish(bundle: Bundle, bow_slack: float) -> tuple[Bundle, Checks]:
-    """A board is taken as flat unless its bow is beyond doubt, since a bow can mimic distortion."""
-    bent = adjust(replace(bundle, bow_slack=bow_slack))
-    checks = check(bent)
-    if (
-        not bow_slack
-        or (np.abs(bent.bow) > _SIGNIFICANT_SIGMAS * checks.sigmas[-layout.BOW_TERMS :]).any()
-    ):
-        return bent, checks
-    flat = adjust(replace(bent, bow=np.zeros(layout.BOW_TERMS), bow_slack=0.0))
-    return flat, check(flat)
+    """Bow, drift and readout can each mimic a lens, so they stay only if they are beyond doubt."""
+    full = adjust(replace(bundle, bow_slack=bow_slack))
+    doubts, members = _SIGNIFICANT_SIGMAS * check(full).sigmas, []
+    for member, columns in zip(full.members, full.columns, strict=True):
+        for term, least in ((layout.DRIFT, 0), (layout.READOUT, _MIN_READOUT_S)):
+            if abs(member.timing[term - layout.TIMING.start]) < max(doubts[columns][term], least):
+                member = member.without(term)
+        members.append(member)
+    lean = replace(full, members=tuple(members))
+    if (np.abs(full.bow) <= doubts[-layout.BOW_TERMS :]).all():
+        lean = replace(lean, bow=np.zeros(layout.BOW_TERMS), bow_slack=0.0)
+    lean = adjust(lean)
+    return lean, check(lean)

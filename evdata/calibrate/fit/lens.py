@@ -45,10 +45,8 @@ def first_lens(name: str, track: Track, points: Floats, choice: LensChoice) -> C
     rough = Member.of(start, sightings).freed(slice(LENS.start, LENS.start + 5))
     bundle = adjust(Bundle.of(points, poses[located], [rough]), 1e-2)
     _require_tilts(name, bundle.views)
-    fits = [
-        _refitted(bundle, each)
-        for each in (["radtan", "equidistant"] if choice == "auto" else [choice])
-    ]
+    choices: list[LensChoice] = ["radtan", "equidistant"] if choice == "auto" else [choice]
+    fits = [_refitted(bundle, each) for each in choices]
     best = fits[-1] if _rms(fits[-1]) < _CLEARLY_BETTER * _rms(fits[0]) else fits[0]
     return best.members[0].camera
 
@@ -62,9 +60,9 @@ def tilt_spread_deg(poses: Floats) -> float:
 def _require_tilts(name: str, poses: Floats) -> None:
     if len(poses) < 3 or tilt_spread_deg(poses) < _MIN_TILT_SPREAD_DEG:
         raise RefusedError(
-            f"cannot calibrate {name}: its {len(poses)} views show the board in too few different "
-            "poses to tell the focal length; add views with the board tilted 30 degrees left, "
-            "right, up and down"
+            f"cannot calibrate {name}: its views ({len(poses)}) show the board in too few "
+            "different poses to tell the focal length; add views with the board tilted 30 degrees "
+            "left, right, up and down"
         )
 
 

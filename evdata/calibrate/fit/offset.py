@@ -65,6 +65,7 @@ def _path(board: Board, track: Track, camera: Camera) -> tuple[float, Floats, Fl
     if len(times) < 2:
         return 0.0, np.zeros((1, 2, 3)), np.zeros(1)
     steps = np.arange(times[0], times[-1], _STEP_US)
-    seen = 1.0 * (np.diff(times)[np.searchsorted(times, steps, "right") - 1] <= _MAX_GAP_US)
+    gaps = np.diff(times)[np.searchsorted(times, steps, "right") - 1]
+    seen = (gaps <= _MAX_GAP_US).astype(float)
     path = np.stack([np.interp(steps, times, each - each.mean()) for each in places.T], -1)
     return float(times[0]), (path * seen[:, None]).reshape(-1, 2, 3), seen

@@ -4,7 +4,7 @@ A board's frame has x to the right, y up and z toward whoever looks at it. Lengt
 """
 
 from functools import cached_property
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -55,6 +55,10 @@ class Target(Model):
     def symmetries(self) -> list[NDArray[np.intp]]:
         """The orders of the points that a turn of the target could be mistaken for."""
         return [np.arange(len(self.points))]
+
+    def changed(self, **fields: Any) -> Self:
+        """An unchecked variant, to try out. `model_copy` would keep the cached geometry."""
+        return self.model_construct(**self.model_dump() | fields)
 
     @property
     def span(self) -> float:

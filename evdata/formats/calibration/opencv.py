@@ -61,7 +61,7 @@ def matrix_keys(document: Entry) -> dict[str, str]:
 
 def parse_opencv(document: Entry, path: Path) -> Rig:
     """Cameras named cam0, cam1 and so on. R and T take points from the first to the second."""
-    cameras, poses = {}, {}
+    cameras, poses = {}, dict[str, list[list[float]]]()
     with reading(path):
         for number, (suffix, key) in enumerate(matrix_keys(document).items()):
             own = {
