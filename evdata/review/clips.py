@@ -15,6 +15,7 @@ from evdata.core.model import Model, Size, digest
 from evdata.core.samples import Rows, Times
 from evdata.review.stages import MAX_CLIP_FRAMES
 from evdata.store.label_sets import REVIEWED, UNNAMED_CLASS
+from evdata.store.labelled import standing_fixes
 from evdata.store.recording import Recording
 from evdata.store.reviews import as_spans
 
@@ -37,6 +38,8 @@ class Clip(Model):
     round: int
     edits: str
     """A digest of the span's edits when the clip was sent."""
+    fixes: tuple[str, ...] = ()
+    """Digests of the bulk fixes that stood then."""
     classes: tuple[str, ...]
     rows: tuple[tuple[int, float, float, float, float, int, int], ...]
     """The stored boxes, with the frame, counted from 0, in place of the time."""
@@ -63,6 +66,7 @@ class Clip(Model):
                 "times": labels.times.tolist(),
                 "round": len(recording.labels.review_log(name).reopened),
                 "edits": edits_digest(recording.labels.own_edits(name), span),
+                "fixes": [digest(fix) for fix in standing_fixes(recording).values()],
                 "classes": labels.classes or [UNNAMED_CLASS],
                 "rows": boxes[list(_COLUMNS)].tolist(),
                 **rest,

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from evdata.core.boxes import NO_TRACK, corners, sort_boxes
+from evdata.core.boxes import NO_TRACK, sort_boxes
 from evdata.core.errors import FormatError
 from evdata.core.labels import Labels
 from evdata.core.model import digest
@@ -15,6 +15,7 @@ from evdata.review import keyframes
 from evdata.review.agreement import agree, tally
 from evdata.review.board import Answer, SentClip
 from evdata.review.clips import Clip, between, edits_digest, place
+from evdata.store.labelled import standing_fixes
 from evdata.store.recording import Recording
 from evdata.store.records import Review, ReviewState
 from evdata.store.reviews import as_spans, is_reopened
@@ -123,8 +124,8 @@ class Verdicts:
             return
         changed = [
             author
-            for author, (_, labels) in given.items()
-            if author not in known or known[author].boxes != _digest(labels)
+            for author, (answer, _) in given.items()
+            if author not in known or known[author].result != digest(answer.result)
         ]
         self.counts["answers"] += len(changed)
         holder = _holder(known)
@@ -168,9 +169,16 @@ class Verdicts:
         given = {}
         for answer in answers:
             try:
-                given[answer.author] = answer, keyframes.answered(clip, answer.result, answer.link)
+                labels = keyframes.answered(clip, answer.result, answer.link)
             except FormatError as error:
                 self.problems.append(f"{answer.author}: {error}")
+                continue
+            # Otherwise a class that was renamed or dropped since the push would come back.
+            for fix in standing_fixes(self.recording).values():
+                is_new = digest(fix) not in clip.fixes
+                if is_new and fix.concerns(self.recording, self.name, clip.stream):
+                    labels = fix.applied(labels)
+            given[answer.author] = answer, labels
         return given
 
     def _list_disagreement(self, clip: Clip, answers: list[Answer]) -> None:
@@ -203,12 +211,7 @@ def _review(clip: Clip, answer: Answer, labels: Labels, state: ReviewState) -> R
         author=answer.author,
         time=answer.time,
         state=state,
-        boxes=_digest(labels),
+        result=digest(answer.result),
         edits=edits_digest(labels, clip.span) if state == "accepted" else None,
         sample=tally(clip, labels) if state == "accepted" else None,
     )
-
-
-def _digest(labels: Labels) -> str:
-    boxes = labels.boxes
-    return digest([labels.classes, boxes[["t", "class_id"]].tolist(), corners(boxes).tolist()])

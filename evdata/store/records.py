@@ -106,7 +106,8 @@ class Review(Model):
     time: str
     state: ReviewState
     """The boxes of the accepted answer are in the edits. The others' stay in Label Studio."""
-    boxes: Digest
+    result: Digest
+    """Of what Label Studio holds, which shows whether the answer was updated."""
     edits: Digest | None = None
     """The clip's edits as an accepted answer left them, which shows whether others followed."""
     sample: Tally | None = None

@@ -104,3 +104,12 @@ def test_a_reopened_clip_keeps_its_boxes_and_ignores_late_answers(labelled):
     again = clips_of(labelled)[0]
     assert again.times == first.times
     assert again.boxes["y"] == pytest.approx([60] * 10, abs=0.5)
+
+
+def test_a_class_renamed_after_the_push_does_not_come_back(labelled):
+    clip = clips_of(labelled)[0]
+    stages.label_rename(labelled, old="drone", new="quad")
+    pull(labelled, clip, a=10)
+    labels = take(labelled).labels["reviewed"]
+    assert "drone" not in labels.classes
+    assert [labels.classes[n] for n in labels.boxes["class_id"]] == ["quad"] * 10
