@@ -12,7 +12,7 @@ _EXTRA_MODULES = {
     "publish": ("huggingface_hub", "s3fs"),
     "scale": ("distributed",),
     "view": ("rerun",),
-    "review": ("label_studio_sdk",),
+    "review": ("label_studio_sdk", "filelock", "platformdirs", "psutil", "uv"),
 }
 
 

@@ -104,8 +104,12 @@ def _usable_labels(selection: Selection, recording: Recording, kinds: tuple[Kind
 
 def _classes(selection: Selection) -> list[str]:
     """From the whole dataset, so that exports of its parts agree on the ids."""
-    records, asked = map(selection.dataset.record, selection.dataset), selection.options.classes
-    layers = (kind.get(selection.label_set) for r in records for kind in (r.labels, r.edits))
+    asked = selection.options.classes
+    layers = (
+        kind.get(recording.labels.source(selection.label_set))
+        for recording in selection.dataset.values()
+        for kind in (recording.record.labels, recording.record.edits)
+    )
     known = list(dict.fromkeys(name for layer in layers if layer for name in layer.classes))
     if unknown := [name for name in asked if name not in known]:
         raise not_found("class", unknown[0], known)
