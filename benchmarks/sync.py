@@ -28,8 +28,8 @@ from evdata.store.writing import write_streams
 from evdata.sync.clocks import sync
 from evdata.sync.stages import Sync
 
-HELD_OUT = 1000
-"""The first seed that is reported. Sync was developed on seeds below 100."""
+HELD_OUT = 2000
+"""The first seed that is reported. Sync was developed on lower ones."""
 
 
 class Result(NamedTuple):
@@ -112,12 +112,13 @@ def study(cache: Path, kind: str, seeds: Iterable[int]) -> None:
     for scene, rows in (*results.items(), ("all", sum(results.values(), []))):  # noqa: RUF017
         error, spread = np.reshape([result[:2] for result, _ in rows if result], (-1, 2)).T
         print(f"| {scene} | {len(rows)} | {len(rows) - len(error)} ", end="")
+        usual = f"{np.mean([plain for _, plain in rows]):.1f}" if kind == "rgb" else ""
         if len(error):
             print(
                 f"| {error.mean():.2f} | {error.max():.2f} | {(error < 1.96 * spread).sum()} ",
                 end="",
             )
-            print(f"| {(error / spread).max():.1f} | {np.mean([p for _, p in rows]):.1f} ", end="")
+            print(f"| {(error / spread).max():.1f} | {usual} ", end="")
         print("|")
 
 

@@ -41,19 +41,31 @@ def basis(points: Floats | Picture, shape: Sequence[int]) -> Picture:
     return moves
 
 
-def warp_spread(view: View) -> Floats:
-    """How far each parameter may plausibly be from its first guess, as one standard deviation."""
+def warp_prior(view: View, guess: Warp) -> tuple[Floats, Warp, Floats]:
+    """Independent mixes of the parameters, their expected values and their standard deviations.
+
+    Pixels are nearly square, so the linear part is close to a zoom and a turn. Were it free, it
+    could imitate a time shift of anything that moves in an ellipse.
+    """
+    mixes, expected = np.eye(WARP_TERMS), np.zeros(WARP_TERMS)
+    mirror = np.sign(np.linalg.det(_linear(guess, view.grid.shape)))
+    zoom, turn = [1, 0, 0, mirror], [0, 1, -mirror, 0]
+    stretch, shear = [1, 0, 0, -mirror], [0, 1, mirror, 0]
+    mixes[2:AFFINE_TERMS, 2:AFFINE_TERMS] = np.divide([zoom, turn, stretch, shear], 2)
+    expected[:4] = (mixes @ guess)[:4]
+    expected[4] = (mirror - 1) / 2 * view.grid.shape[1] / 2
     if view.shares_lens:
-        return np.full(WARP_TERMS, 1e-3)
-    linear, quadratic, radial = (0.01, 0.003, 0.003) if view.is_aligned else (0.1, 0.02, 0.06)
-    shares = [1, 1, *[linear] * 4, *[quadratic] * 6, radial, radial / 4]
-    return np.array(shares) * view.grid.shape[1] / 2
+        return mixes, expected, np.full(WARP_TERMS, 1e-3)
+    if view.is_aligned:
+        expected[2:4] = 0
+    similar, quadratic, radial = (0.01, 0.003, 0.003) if view.is_aligned else (0.15, 0.012, 0.06)
+    spread = [1, 1, similar, similar, 0.005, 0.005, *[quadratic] * 6, radial, radial / 4]
+    return mixes, expected, np.array(spread) * view.grid.shape[1] / 2
 
 
 def magnification(warp: Warp, shape: Sequence[int]) -> float:
     """How many of the film's cells span one of the timeline's."""
-    linear = np.eye(2) + warp[2:AFFINE_TERMS].reshape(2, 2) / (shape[1] / 2)
-    return float(np.sqrt(abs(np.linalg.det(linear))).clip(_SCALES[0], _SCALES[-1]))
+    return float(np.sqrt(abs(np.linalg.det(_linear(warp, shape)))).clip(_SCALES[0], _SCALES[-1]))
 
 
 def stored(view: View, warp: Warp) -> Alignment:
@@ -94,6 +106,10 @@ def first_guess(
             best_warp[:AFFINE_TERMS] = *(shift + centre), stretch[0], 0, 0, stretch[1]
             best_score = float(scores[row, column])
     return best_warp, best_score
+
+
+def _linear(warp: Warp, shape: Sequence[int]) -> Floats:
+    return np.eye(2) + warp[2:AFFINE_TERMS].reshape(2, 2).T / (shape[1] / 2)
 
 
 def _shrunk(pictures: list[Picture], factor: float) -> Picture:

@@ -10,7 +10,7 @@ from evdata.core.clock import Clock
 from evdata.core.errors import RefusedError
 from evdata.core.samples import Times
 from evdata.sync import alignment, coarse
-from evdata.sync.films import Film
+from evdata.sync.films import KEPT_PAIRS, Film
 from evdata.sync.fine import DRIFT, OFFSET, READOUT, Fit
 from evdata.sync.screening import (
     MIN_PAIRS,
@@ -26,9 +26,13 @@ from evdata.sync.timelines import Timeline
 
 _PAIRS = 96
 _CARE = Care(reach=1.5, sigma=1.5, undoes_lag=True)
-_ROUNDS, _RECENTRINGS = 16, 3
+_ROUNDS, _RECENTRINGS = 16, 4
 _WIDE_DRIFT_PPM, _MAX_DRIFT_PPM, _CRYSTAL_PPM = 10_000, 1200, 30
 _SIGNIFICANCE = 3
+_LONG_PATH_IN_WIDTHS = 3
+_SLIP_MISFIT = 1.4
+_SMALL_SAMPLE = 1.2
+"""Widens the jackknife's few stretches to a normal interval."""
 _CURVE_POINTS = 150
 
 
@@ -47,13 +51,13 @@ def estimate(timeline: Timeline, film: Film, before: Clock) -> Estimate:
     fit = _refined(timeline, film, best_match(timeline, film, search, before))
     # A fitted alignment can lay a frame or two over noise, so several must match on their own.
     require_match(min(fit.zncc(), float(np.sort(fit.correlations()[0])[-MIN_PAIRS])))
-    model_error = np.hypot(film.model_error_cells * fit.slowness(), timeline.model_error_us)
+    model_error = _model_error_us(fit, timeline, film)
     drift_error_ppm = _settle_drift(fit, film, model_error)
     require_no_jump(timeline, film, fit)
     first, last = (t - fit.middle_us for t in film.extent)
     distance_s = np.sqrt(np.mean(np.linspace(first, last) ** 2)) / 1e6
-    errors = np.sqrt(fit.covariance()[OFFSET, OFFSET]), model_error
-    if np.hypot(*errors) > film.period_us / 4 or _has_strayed(fit, film, _CARE.reach - 0.5):
+    errors = _SMALL_SAMPLE * np.sqrt(fit.covariance()[OFFSET, OFFSET]), model_error
+    if np.hypot(*errors) > film.period_us / 4 or fit.has_strayed(0.7):
         raise RefusedError("the motion is too slow or too steady to fix the time to a frame")
     uncertainty = round(float(np.linalg.norm([*errors, drift_error_ppm * distance_s])), 1)
 
@@ -75,25 +79,29 @@ def estimate(timeline: Timeline, film: Film, before: Clock) -> Estimate:
 
 def _refined(timeline: Timeline, film: Film, match: Match) -> Fit:
     _, clock, warp = match
+    # A long recording gets a pair a second, for its drift.
+    count = int(np.clip(np.ptp(film.times) / 1e6, _PAIRS, KEPT_PAIRS))
     for _ in range(_RECENTRINGS):
-        if len(pairs := choose_pairs(timeline, film, clock, _PAIRS)) < MIN_PAIRS:
+        if len(pairs := choose_pairs(timeline, film, clock, count)) < MIN_PAIRS:
             require_match(0)
         fit = Fit(tabulate(timeline, film, pairs, clock, _CARE), film, warp)
         if readout := film.longest_readout_us:
             fit.expect(READOUT, 0.2 * readout, 0.35 * readout)
         fit.solve(_ROUNDS)
-        if not _has_strayed(fit, film, 0.8):
+        if not fit.has_strayed(0.55):
             fit.expect(DRIFT, 0, min(_WIDE_DRIFT_PPM * 1e-6 * fit.length_us, 2 * film.period_us))
             fit.solve(_ROUNDS)
-        if not _has_strayed(fit, film, 0.8):
+        if not fit.has_strayed(0.55) or abs(fit.clock.drift_ppm) > _MAX_DRIFT_PPM:
             break
         clock, warp = fit.clock, fit.warp
     return fit
 
 
-def _has_strayed(fit: Fit, film: Film, frames: float) -> bool:
-    """Whether the fit has left the middle of the shifts that were tabulated."""
-    return bool(abs(fit.values[OFFSET]) + abs(fit.values[DRIFT]) / 2 > frames * film.period_us)
+def _model_error_us(fit: Fit, timeline: Timeline, film: Film) -> float:
+    """What all pairs may get wrong alike. Parallax averages out only over a long path."""
+    widths_travelled = fit.length_us / fit.slowness() / timeline.grid.shape[1]
+    cells = film.model_error_cells * np.sqrt(1 + _LONG_PATH_IN_WIDTHS / max(widths_travelled, 0.75))
+    return float(np.hypot(cells * fit.slowness(), timeline.model_error_us))
 
 
 def _settle_drift(fit: Fit, film: Film, model_error_us: float) -> float:
@@ -104,13 +112,16 @@ def _settle_drift(fit: Fit, film: Film, model_error_us: float) -> float:
     doubt = (
         error if ppm <= coarse.MAX_DRIFT_PPM else 2 * np.hypot(error, model_error_us / us_per_ppm)
     )
-    if ppm > _SIGNIFICANCE * doubt:
-        if ppm <= _MAX_DRIFT_PPM:
-            return error
-        if ppm * us_per_ppm > film.period_us / 2:
-            raise slipping(ppm * us_per_ppm)
+    is_significant = ppm > _SIGNIFICANCE * doubt
+    if is_significant and ppm <= _MAX_DRIFT_PPM:
+        return error
+    drifting_misfit = 1 - fit.rigid_zncc()
     fit.expect(DRIFT, -fit.tables.clock.drift_ppm * us_per_ppm)
-    fit.solve(_ROUNDS // 2)
+    fit.solve(_ROUNDS)
+    # Slowly changing parallax can look like a slip, but explains the pictures little better.
+    is_plain = 1 - fit.rigid_zncc() > _SLIP_MISFIT * drifting_misfit
+    if is_significant and is_plain and ppm * us_per_ppm > film.period_us / 2:
+        raise slipping(ppm * us_per_ppm)
     return min(float(np.hypot(ppm, error)), _CRYSTAL_PPM)
 
 

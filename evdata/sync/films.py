@@ -22,10 +22,10 @@ from evdata.sync.timelines import EventTimeline, Steps, Timeline
 
 MIN_FRAMES = 6
 MAX_HOURS = 4
+KEPT_PAIRS = 256
 
 _SHORTEST_PERIOD_US = 24_000
 _EVENT_PERIOD_US = 25_000
-_KEPT_PAIRS = 160
 _STEPS_PER_FRAME = 8
 _INTERPOLATION_ERROR_IN_FRAMES = 0.06
 _NOISE_RANGE = 0.03, 0.12
@@ -63,7 +63,7 @@ class Film(ABC):
     def moments(self) -> Floats:
         """(3, pairs): the activity, and its first moments in x and y."""
         moments = np.zeros((3, len(self.times) - 1))
-        stretch, liveliest = -(-len(self.times) // _KEPT_PAIRS), 0
+        stretch, liveliest = -(-len(self.times) // KEPT_PAIRS), 0
         for pair in progress.track(range(moments.shape[1]), "activity"):
             change = self.read_change(pair)
             moments[:, pair] = picture_moments(moving(change))
@@ -110,7 +110,7 @@ class DepthFilm(FrameFilm):
     """Depth says nothing of brightness, only where an outline has passed."""
 
     is_signed = False
-    model_error_cells = 0.1
+    model_error_cells = 0.06
 
     def _picture(self, frame: NDArray[Any]) -> Picture:
         # Unknown depth counts as far away, and the median fills small holes.

@@ -6,10 +6,11 @@ across the baseline, where parallax cannot imitate it.
 """
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from evdata.core.camera import Floats
 from evdata.core.clock import Clock
-from evdata.sync.alignment import AFFINE_TERMS, Warp, warp_spread
+from evdata.sync.alignment import Warp, warp_prior
 from evdata.sync.films import Film
 from evdata.sync.patches import Patches
 from evdata.sync.tables import MIDDLE, Tables
@@ -27,8 +28,10 @@ class Fit:
     def __init__(self, tables: Tables, film: Film, warp: Warp) -> None:
         self.tables, self._period_us = tables, film.period_us
         self.values = np.r_[np.zeros(TIME_TERMS), warp]
-        self._expected = np.r_[np.zeros(TIME_TERMS), warp[:AFFINE_TERMS], 0 * warp[AFFINE_TERMS:]]
-        self._spread = np.r_[1e3 * film.period_us, _HELD, _HELD, warp_spread(film.view)]
+        mixes, expected, spread = warp_prior(film.view, warp)
+        self._mixes = block_diag(np.eye(TIME_TERMS), mixes)
+        self._expected = np.r_[np.zeros(TIME_TERMS), expected]
+        self._spread = np.r_[1e3 * film.period_us, _HELD, _HELD, spread]
         times = film.times[tables.pairs]
         self.middle_us, self.length_us = int(times[0] + times[-1]) // 2, int(np.ptp(times)) + 1
         self._progress = (times - self.middle_us) / self.length_us
@@ -67,15 +70,22 @@ class Fit:
         self._patches.place(self.warp, self._shifts)
         return zncc
 
+    def has_strayed(self, share: float) -> bool:
+        """Whether the fit has moved past a share of the shifts that were tabulated."""
+        moved = abs(self.values[OFFSET]) + abs(self.values[DRIFT]) / 2
+        return bool(moved > share * MIDDLE * self.tables.step_us)
+
     def scan(self) -> None:
         """Start from the tabulated shift that fits best."""
         shifts = self.tables.step_us * np.arange(2 - MIDDLE, MIDDLE - 1)
         self.values[OFFSET] += max(shifts, key=self.zncc)
 
     def solve(self, rounds: int) -> None:
-        """Gauss-Newton, until nothing moves."""
+        """Gauss-Newton, until nothing moves or the tables end."""
         for _ in range(rounds):
             step = np.abs(self._step())
+            if self.has_strayed(1):
+                break
             if (
                 step[OFFSET] + step[DRIFT] / 2 < self.tables.step_us / 200
                 and step[TIME_TERMS:].max() < 0.05
@@ -84,7 +94,7 @@ class Fit:
 
     def covariance(self) -> Floats:
         """A jackknife over runs of pairs, as neighbours err alike, and what priors leave open."""
-        prior, pair = np.diag(self._spread**-2.0), self._patches.pair
+        prior, pair = self._prior()[0], self._patches.pair
         count = min(_GROUPS, pair[-1] + 1)
         starts = np.searchsorted(pair, np.arange(count) * (pair[-1] + 1) // count)
         hessians, pulls = (np.add.reduceat(each, starts) for each in (self._hessians, self._pulls))
@@ -97,7 +107,7 @@ class Fit:
         """The most that one cell of error, common to all patches, could move the offset."""
         total = self._hessians.sum(axis=0)
         weight = total[TIME_TERMS : TIME_TERMS + 2, TIME_TERMS : TIME_TERMS + 2].trace() / 2
-        inverse = np.linalg.inv(total + np.diag(self._spread**-2.0))[OFFSET]
+        inverse = np.linalg.inv(total + self._prior()[0])[OFFSET]
         return float(np.sqrt(weight * inverse @ total @ inverse))
 
     def _step(self) -> Floats:
@@ -126,17 +136,22 @@ class Fit:
         pulls = (moves.mT @ (stiffness @ own @ wanted))[..., 0]
         pulls = share * (pulls + evidence.time_pull[:, None] * timed)
 
-        prior = self._spread**-2.0
-        step = np.linalg.solve(
-            self._hessians.sum(axis=0) + np.diag(prior),
-            pulls.sum(axis=0) - prior * (self.values - self._expected),
-        )
+        prior, prior_pull = self._prior()
+        step = np.linalg.solve(self._hessians.sum(axis=0) + prior, pulls.sum(axis=0) + prior_pull)
         step /= max((abs(step[OFFSET]) + abs(step[DRIFT]) / 2) / (3 * self.tables.step_us), 1)
         self.values, self._pulls = self.values + step, pulls - self._hessians @ step
         self._shifts = (own @ (wanted - evidence.precision @ (moves @ step)[..., None]))[..., 0]
         self._learn_scatter(own, trust, 1 - (own @ stiffness).trace(axis1=1, axis2=2) / 2)
         patches.place(self.warp, self._shifts)
         return step
+
+    def _prior(self) -> tuple[Floats, Floats]:
+        """Its precision and its pull. The warp's gives way to evidence, as of stretched video."""
+        surprise = self._expected - self._mixes @ self.values
+        variance = self._spread**2
+        variance[TIME_TERMS:] = (2 * variance + surprise**2)[TIME_TERMS:] / 3
+        weighted = self._mixes.T / variance
+        return weighted @ self._mixes, weighted @ surprise
 
     def _learn_scatter(self, doubt: Floats, trust: Floats, say: Floats) -> None:
         """Each patch has a say by how well its own pixels fix its shift."""

@@ -24,7 +24,7 @@ _PAIRS, _END_PAIRS = 12, 6
 _CONVINCING_ZNCC = 0.85
 _TURNED_CANDIDATES = 3
 _JUMPS_IN_FRAMES = 0, 6, -6, 12, -12, 18, -18
-_REACH_IN_FRAMES = 4
+_REACH_IN_FRAMES, _RECENTRINGS = 4, 3
 _QUIET_SHARE = 0.05
 
 
@@ -123,14 +123,27 @@ def _screen(timeline: Timeline, film: Film, candidates: list[Candidate]) -> list
             filmed = [moving(film.change(pair)) for pair in pairs]
             guesses.append((*first_guess(seen, filmed, film.view, flips), clock, pairs))
     best_overlay = max((overlay for _, overlay, *_ in guesses), default=0)
-    matches = []
-    for warp, overlay, clock, pairs in guesses:
-        if overlay >= best_overlay / 2:
-            fit = Fit(tabulate(timeline, film, pairs, clock, _care(timeline)), film, warp)
-            fit.scan()
-            fit.solve(8)
-            matches.append(Match(fit.rigid_zncc(), fit.clock, fit.warp))
+    matches = [
+        _matched(timeline, film, pairs, clock, warp)
+        for warp, overlay, clock, pairs in guesses
+        if overlay >= best_overlay / 2
+    ]
     return sorted(matches, key=lambda match: -match.zncc)
+
+
+def _matched(
+    timeline: Timeline, film: Film, pairs: NDArray[np.intp], clock: Clock, warp: Warp
+) -> Match:
+    # The activity of slow motion has a broad peak, so a promising match may lie further on.
+    for _ in range(_RECENTRINGS):
+        fit = Fit(tabulate(timeline, film, pairs, clock, _care(timeline)), film, warp)
+        fit.scan()
+        fit.solve(8)
+        clock, warp = fit.clock, fit.warp
+        match = Match(fit.rigid_zncc(), clock, warp)
+        if match.zncc < MIN_ZNCC / 2 or not fit.has_strayed(0.5):
+            break
+    return match
 
 
 def _care(timeline: Timeline) -> Care:

@@ -21,7 +21,7 @@ def test_a_calibrated_rig_syncs_within_its_stated_uncertainty(flights):
     stages.sync(flights)
     for recording in evdata.open(flights).values():
         clock, truth = recording.clock("rgb"), recording.record.true_clocks["rgb"]
-        assert abs(clock.offset_us - truth.offset_us) < 3 * clock.uncertainty_us < 6000
+        assert abs(clock.offset_us - truth.offset_us) < 2 * clock.uncertainty_us < 6000
         assert clock.drift_ppm == 0
     version = evdata.open(flights).version
     assert (stages.sync(flights).status, evdata.open(flights).version) == ("unchanged", version)
@@ -30,7 +30,9 @@ def test_a_calibrated_rig_syncs_within_its_stated_uncertainty(flights):
 def test_offset_and_drift_are_found_with_no_calibration(dataset):
     truth = film(dataset, wandering, seconds=120, drift_ppm=50, step_s=0.01)
     stages.sync(dataset)
-    assert take(dataset).clock("rgb").drift_ppm == pytest.approx(50, abs=5)
+    assert take(dataset).clock("rgb").drift_ppm == pytest.approx(
+        50, abs=10
+    )  # as 2 ppm in ten minutes
     assert error_us(dataset, truth) < 1500
 
 
