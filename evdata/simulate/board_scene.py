@@ -47,7 +47,7 @@ class Waving:
         self.distance = float(1.35 * size)
         sweep = np.array([0.55, 0.55, 0.35, *(self.distance * np.array([0.3, 0.18, 0.15]))])
         self._reach = np.array([sweep, sweep / 300])
-        sweep_hz = random.permutation(np.linspace(0.13, 0.29, 6))
+        sweep_hz = random.permutation(np.geomspace(0.13, 0.29, 6))
         self._hertz = np.array([sweep_hz, random.uniform(1.5, 4, 6)])
         self._phase = random.uniform(0, 2 * np.pi, (2, 6))
 

@@ -17,7 +17,7 @@ _MAX_MISMATCH = 0.2
 _MIN_LIKENESS = 0.55
 _MIN_CONTRAST_SHARE = 0.2
 _STEP_PITCHES = 2.1
-_STRAY_REACHES = 0.25
+_STRAY_REACHES, _MIN_STRAY_PX, _STRAY_ROUNDS = 0.25, 1.2, 8
 _MAX_WINDOW_PX = 16
 _STENCIL = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1], [-1, -1]])
 _WINDOW_FROM_STENCIL = np.linalg.pinv(
@@ -37,7 +37,11 @@ class BoardMap:
         terms, rest = cubic_terms(unit), pixels - self._flat(unit)
         stiffness = 1e-3 if len(places) >= 3 * terms.shape[1] else 0.3
         normal = terms.T @ terms + stiffness * np.eye(terms.shape[1])
-        self._bend = np.linalg.solve(normal, terms.T @ rest)
+        fitter = np.linalg.solve(normal, terms.T)
+        self._bend = fitter @ rest
+        leverage = (terms * fitter.T).sum(axis=1)
+        self.surprises = np.linalg.norm(rest - terms @ self._bend, axis=1) / (1 - leverage)
+        """How far each pixel is from where the others put it."""
 
     @classmethod
     def through(cls, board: Board, found: Floats) -> Self:
@@ -94,33 +98,36 @@ def grow(picture: Picture, board: Board, places: Floats, pixels: Floats) -> Floa
             # A screen or a picture made of events can show the board in negative.
             shade, contrast = np.sign(shades[good].sum()), np.median(centres.contrast[good])
         good &= (shades == shade) & (centres.contrast > _MIN_CONTRAST_SHARE * contrast)
-        if not good.any():
-            break
         found[np.flatnonzero(new)[good]] = centres.pixels[good]
-        known = np.isfinite(found[:, 0])
-        if not spans_plane(flat[known], board.pitch):
+        before = known.sum()
+        # One false corner would bend the map toward more of them, so each round is checked.
+        if not (checked := _drop_strays(board, found)):
             return None
+        mapping, known = checked, np.isfinite(found[:, 0])
         places = flat[known]
-        mapping = BoardMap(places, found[known])
-    return without_strays(board, found)
+        if known.sum() <= before:
+            break
+    return found if known.sum() >= MIN_POINTS else None
 
 
 def without_strays(board: Board, found: Floats) -> Floats | None:
     """Drops the points that leave the smooth map of the others. `None` if too few are left."""
-    flat, known = board.points[:, :2], np.isfinite(found[:, 0])
-    for _ in range(2):
-        if known.sum() < MIN_POINTS or not spans_plane(flat[known], board.pitch):
-            return None
-        mapping = BoardMap(flat[known], found[known])
-        gaps = np.linalg.norm(mapping(flat) - found, axis=-1)
-        allowed = np.maximum(
-            mapping.length(flat, _STRAY_REACHES * board.reach), 5 * np.median(gaps[known])
-        )
-        near = known & (gaps < allowed)
-        if near.sum() == known.sum():
+    is_plane = _drop_strays(board, found := found.copy())
+    return found if is_plane and np.isfinite(found[:, 0]).sum() >= MIN_POINTS else None
+
+
+def _drop_strays(board: Board, found: Floats) -> BoardMap | None:
+    """Sets them to NaN, the worst first, and returns the map of the rest."""
+    for _ in range(_STRAY_ROUNDS):
+        (known,) = np.nonzero(np.isfinite(found[:, 0]))
+        if not spans_plane(places := board.points[known, :2], board.pitch):
             break
-        known = near
-    return np.where(known[:, None], found, np.nan) if known.sum() >= MIN_POINTS else None
+        mapping = BoardMap(places, found[known])
+        allowed = np.maximum(mapping.length(places, _STRAY_REACHES * board.reach), _MIN_STRAY_PX)
+        if (excess := mapping.surprises / allowed).max() < 1:
+            return mapping
+        found[known[~(excess < max(1, excess.max() / 2))]] = np.nan
+    return None
 
 
 def spans_plane(places: Floats, pitch: float) -> bool:

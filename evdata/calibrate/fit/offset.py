@@ -16,7 +16,7 @@ _STEP_US = 10_000
 _MAX_GAP_US = 600_000
 _MAX_VALLEY_US = 2_000_000
 _MIN_OVERLAP_S, _MIN_OVERLAP_SHARE = 1.0, 0.3
-_MIN_MISFIT, _MAX_MISFIT = 2e-3, 0.05
+_MIN_MISFIT, _MAX_MISFIT = 1e-3, 0.05
 _MIN_MARGIN = 3
 
 
@@ -35,15 +35,17 @@ def find_offset(
     )
     if not (usable := overlap >= least).any():
         return None
-    count = np.maximum(overlap, 1)[:, None, None]
-    a_sum, b_sum = sums(a, b_seen[:, None, None]), sums(a_seen[:, None, None], b)
+    count = np.maximum(overlap, 1)[:, None]
+    a_sums, b_sums = sums(a, b_seen[:, None, None]), sums(a_seen[:, None, None], b)
+    a_sum, b_sum = a_sums.sum(axis=1), b_sums.sum(axis=1)
     squares = sums((a**2).sum(axis=(1, 2)), b_seen) + sums(a_seen, (b**2).sum(axis=(1, 2)))
-    spread = squares - ((a_sum**2 + b_sum**2) / count).sum(axis=(1, 2))
-    cross = sums(a[..., None], b[..., None, :]) - a_sum[..., None] * (b_sum / count)[..., None, :]
-    cross = cross.sum(axis=1)
+    cross = sums(a[..., None], b[..., None, :]).sum(axis=1)
+    cross -= a_sum[:, :, None] * (b_sum / (2 * count))[:, None]
     singular = np.linalg.svd(cross, compute_uv=False)
     singular[:, 2] *= np.sign(np.linalg.det(cross))
-    misfit = np.where(usable, 1 - 2 * singular.sum(axis=1) / np.maximum(spread, 1e-9), 1)
+    left = squares - ((a_sum**2 + b_sum**2) / (2 * count)).sum(axis=1) - 2 * singular.sum(axis=1)
+    motion = squares - ((a_sums**2 + b_sums**2).sum(axis=1) / count).sum(axis=1)
+    misfit = np.where(usable, left / np.maximum(motion, 1e-9), 1)
     best = int(misfit.argmin())
     # Any offset outside the best one's own valley must fit much worse.
     (close,) = np.nonzero(misfit < _MIN_MARGIN * misfit[best] + _MIN_MISFIT)
@@ -59,7 +61,7 @@ def _path(board: Board, track: Track, camera: Camera) -> tuple[float, Floats, Fl
 
     Neither point moves when a symmetric board is numbered from its other end.
     """
-    ends = board.points.mean(axis=0) + np.outer([0, board.span / 2], [0, 0, 1])
+    ends = board.points.mean(axis=0) + np.outer([0, board.span], [0, 0, 1])
     places = moved(locate(camera, board.points, track.pixels), ends).reshape(-1, 6)
     times, places = track.times[known := np.isfinite(places[:, 0])], places[known]
     if len(times) < 2:
@@ -67,5 +69,5 @@ def _path(board: Board, track: Track, camera: Camera) -> tuple[float, Floats, Fl
     steps = np.arange(times[0], times[-1], _STEP_US)
     gaps = np.diff(times)[np.searchsorted(times, steps, "right") - 1]
     seen = (gaps <= _MAX_GAP_US).astype(float)
-    path = np.stack([np.interp(steps, times, each - each.mean()) for each in places.T], -1)
+    path = np.stack([np.interp(steps, times, each) for each in places.T], -1)
     return float(times[0]), (path * seen[:, None]).reshape(-1, 2, 3), seen
