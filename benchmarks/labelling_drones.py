@@ -19,10 +19,10 @@ from benchmarks.labelling import print_review
 from benchmarks.tables import print_table
 from evdata import stages
 from evdata.core.boxes import centres, corners
-from evdata.label.background import Background
 from evdata.label.detectors import View
 from evdata.label.detectors.huggingface import open_hf
 from evdata.label.stages import LabelDetect
+from evdata.label.video.background import Background
 from evdata.store.frame_stream import FrameStream
 
 SEEN_IN_DEVELOPMENT = 5, 9, 21, 27, 31, 41, 43, 47, 53, 55, 59, 65, 69, 77

@@ -1,1 +1,1 @@
-"""Detecting, importing and transferring boxes."""
+"""Detecting, transferring and fixing boxes, and reprojecting depth."""

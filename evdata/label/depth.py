@@ -13,8 +13,8 @@ from evdata.core.model import check_name
 from evdata.core.rig import Rig
 from evdata.core.samples import Frame
 from evdata.formats.source import Source, StreamInfo
-from evdata.label.mapping import cameras
-from evdata.label.reprojection import Reprojection
+from evdata.label.geometry.mapping import cameras
+from evdata.label.geometry.reprojection import Reprojection
 from evdata.label.stages import LabelDepth
 from evdata.store.change import Change, Outcome
 from evdata.store.recording import Recording

@@ -11,14 +11,14 @@ from evdata.core.labels import Labels
 from evdata.core.lazy import load
 from evdata.core.samples import Rows
 from evdata.label import doubt, tracking
-from evdata.label.background import Background, is_dark
 from evdata.label.detectors import BACKENDS, View
 from evdata.label.detectors.motion import find_moving
-from evdata.label.following import follow
-from evdata.label.scenery import without_scenery
-from evdata.label.search import Search
 from evdata.label.stages import LabelDetect
-from evdata.label.vetting import vetted
+from evdata.label.video.background import Background, is_dark
+from evdata.label.video.following import follow
+from evdata.label.video.scenery import without_scenery
+from evdata.label.video.search import Search
+from evdata.label.video.vetting import vetted
 from evdata.store.change import Outcome
 from evdata.store.frame_stream import FrameStream
 from evdata.store.labelled import labelled

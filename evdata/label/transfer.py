@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core import progress
 from evdata.core.boxes import (
     NO_TRACK,
     NOT_COUNTED,
@@ -20,11 +19,11 @@ from evdata.core.labels import Labels, within
 from evdata.core.model import Size
 from evdata.core.samples import Rows, Times
 from evdata.label import doubt
-from evdata.label.carry import Carrier, blindness
-from evdata.label.cloud import count_inside
-from evdata.label.distance import Distances, from_depth
-from evdata.label.mapping import PixelMap, pixel_map
-from evdata.label.placing import place
+from evdata.label.fitting.carry import Carrier, blindness
+from evdata.label.fitting.cloud import count_inside
+from evdata.label.fitting.placing import place
+from evdata.label.geometry.distance import Distances, from_depth
+from evdata.label.geometry.mapping import PixelMap, pixel_map
 from evdata.label.stages import LabelTransfer
 from evdata.label.tracking import link, resample
 from evdata.store.change import Outcome
@@ -69,11 +68,8 @@ def transfer(recording: Recording, options: LabelTransfer) -> Outcome:
     carried = len(boxes) - len(agreement)
 
     boxes = boxes[_is_visible(corners(boxes), target.size)]
-    boxes = with_corners(boxes, edges := clip(corners(boxes), target.size))
-    boxes["support"] = NOT_COUNTED
-    if is_on_events:
-        instants = progress.track(zip(edges, boxes["t"].tolist(), strict=True), "count", len(boxes))
-        boxes["support"] = [count_inside(target, *each, period) for each in instants]
+    boxes = with_corners(boxes, clip(corners(boxes), target.size))
+    boxes["support"] = count_inside(target, boxes, period) if is_on_events else NOT_COUNTED
     outcome = labelled(
         recording,
         options.name,

@@ -7,7 +7,7 @@ import evdata
 from evdata import EvdataError, make_boxes, stages
 from evdata.core.alignment import Alignment
 from evdata.core.boxes import Origin, corners
-from evdata.label.smoothing import smoothed_track
+from evdata.label.fitting.smoothing import smoothed_track
 from evdata.store.change import Change
 from tests.label.takes import (
     FRAMES,

@@ -10,10 +10,10 @@ import transformers
 from evdata.core.boxes import from_corners
 from evdata.core.errors import FormatError, NotFoundError, one_line
 from evdata.core.samples import Rows
-from evdata.label.background import Background
 from evdata.label.classes import prompts
 from evdata.label.detectors import GPU_BATCH, VOTING_SHARE, Detector, View
 from evdata.label.stages import LabelDetect
+from evdata.label.video.background import Background
 from evdata.represent.brightness import colour
 
 _TEXT_MODEL = "google/owlv2-base-patch16-ensemble"

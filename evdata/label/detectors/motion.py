@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from evdata.core.boxes import OUTWARD, area, centres, corners, from_corners, shared_area
 from evdata.core.samples import Image, Rows
-from evdata.label.background import Background, levelled
 from evdata.label.detectors import Detector, View
 from evdata.label.stages import LabelDetect
+from evdata.label.video.background import Background, levelled
 from evdata.represent.brightness import grey
 from evdata.store.label_sets import UNNAMED_CLASS
 

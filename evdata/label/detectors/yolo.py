@@ -9,9 +9,9 @@ import torch
 from evdata.core.boxes import from_corners
 from evdata.core.samples import Rows
 from evdata.formats.yolo_weights import read_yolo
-from evdata.label.background import Background
 from evdata.label.detectors import GPU_BATCH, VOTING_SHARE, Detector, View
 from evdata.label.stages import LabelDetect
+from evdata.label.video.background import Background
 from evdata.represent.brightness import colour
 
 

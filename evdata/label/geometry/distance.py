@@ -11,7 +11,7 @@ from evdata.core.boxes import OUTWARD, centres, clip, corners, sides
 from evdata.core.camera import Floats
 from evdata.core.samples import Rows
 from evdata.label.depth import measured_depths, seen_from
-from evdata.label.mapping import placed_camera
+from evdata.label.geometry.mapping import placed_camera
 from evdata.store.recording import Recording
 
 _IN_FRONT = 0.9

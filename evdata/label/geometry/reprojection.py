@@ -60,6 +60,16 @@ def _draw(
 ) -> None:
     (height, width), cells = drawn.shape, len(table) - 1
     per_slope = cells / (2 * limit)
+
+    def looked_up(i: int, j: int, k: int, cell: tuple[float, ...]) -> tuple[float, float]:
+        """One coordinate of a patch's middle, and its half extent."""
+        right, down, half_across, half_down = cell
+        corner = table[i, j, k]
+        across, downward = table[i, j + 1, k] - corner, table[i + 1, j, k] - corner
+        twist = table[i + 1, j + 1, k] - corner - across - downward
+        middle = corner + across * right + (downward + twist * right) * down
+        return middle, abs(across) * half_across + abs(downward) * half_down
+
     for row in range(units.shape[0]):
         for column in range(units.shape[1]):
             depth = float(units[row, column])
@@ -76,8 +86,8 @@ def _draw(
             i, j = int(v), int(u)
             scale = _OVERLAP / 2 * per_slope * depth / z
             cell = (u - j, v - i, rays[row, column, 2] * scale, rays[row, column, 3] * scale)
-            middle_x, half_x = _looked_up(table, i, j, 0, cell)
-            middle_y, half_y = _looked_up(table, i, j, 1, cell)
+            middle_x, half_x = looked_up(i, j, 0, cell)
+            middle_y, half_y = looked_up(i, j, 1, cell)
             if not (half_x + half_y < _MAX_FOOTPRINT_PX and abs(middle_x) + abs(middle_y) < 1e6):
                 continue
             value = np.uint16(ahead)
@@ -87,16 +97,3 @@ def _draw(
                 for here in range(max(left, 0), min(right + 1, width)):
                     if drawn[there, here] == 0 or value < drawn[there, here]:
                         drawn[there, here] = value
-
-
-@kernel
-def _looked_up(
-    table: _Table, i: int, j: int, k: int, cell: tuple[float, float, float, float]
-) -> tuple[float, float]:
-    """One coordinate of a patch's middle, and its half extent."""
-    right, down, half_across, half_down = cell
-    corner = table[i, j, k]
-    across, downward = table[i, j + 1, k] - corner, table[i + 1, j, k] - corner
-    twist = table[i + 1, j + 1, k] - corner - across - downward
-    middle = corner + across * right + (downward + twist * right) * down
-    return middle, abs(across) * half_across + abs(downward) * half_down

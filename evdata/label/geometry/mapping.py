@@ -11,7 +11,7 @@ from evdata.core.camera import Floats
 from evdata.core.errors import NotReadyError
 from evdata.core.labels import Labels
 from evdata.core.rig import Rig
-from evdata.label.self_alignment import aligned_by_objects
+from evdata.label.geometry.self_alignment import aligned_by_objects
 from evdata.store.recording import Recording
 
 _ALONG_EDGE = np.linspace(0, 1, 9)

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from evdata.core.boxes import around, centres, clip, paired_iou, sides
 from evdata.core.camera import Floats
-from evdata.label.cloud import Path
-from evdata.label.extent import measure, measure_between, measure_swept
-from evdata.label.smoothing import smoothed
+from evdata.label.fitting.cloud import Path
+from evdata.label.fitting.extent import measure, measure_between, measure_swept
+from evdata.label.fitting.smoothing import smoothed
 from evdata.store.event_stream import EventStream
 
 _SLACKS = (0.25, 2.5), (0.12, 1.5)

@@ -9,12 +9,12 @@ from evdata.core import progress
 from evdata.core.boxes import OUTWARD, Origin, area, clip, corners, shared_area, sides
 from evdata.core.camera import Floats
 from evdata.core.samples import Rows, Times
-from evdata.label import locate
-from evdata.label.cloud import Path
-from evdata.label.distance import Distances
-from evdata.label.mapping import PixelMap
-from evdata.label.smoothing import smoothed, smoothed_track
-from evdata.label.tighten import tighten
+from evdata.label.fitting import locate
+from evdata.label.fitting.cloud import Path
+from evdata.label.fitting.smoothing import smoothed, smoothed_track
+from evdata.label.fitting.tighten import tighten
+from evdata.label.geometry.distance import Distances
+from evdata.label.geometry.mapping import PixelMap
 from evdata.label.tracking import stretches
 from evdata.store.event_stream import EventStream
 

@@ -6,10 +6,10 @@ import numpy as np
 from evdata.core.boxes import Origin, area, centres, corners, shared_area, sides, tracks
 from evdata.core.samples import Rows, Times
 from evdata.label import doubt
-from evdata.label.background import Background, levelled
 from evdata.label.detectors import View
-from evdata.label.search import Search
 from evdata.label.tracking import are_same
+from evdata.label.video.background import Background, levelled
+from evdata.label.video.search import Search
 
 _MIN_BOXES = 3
 _SURE_SIGHTINGS, _SURE_SHARE = 3, 0.4
@@ -23,7 +23,8 @@ _PLACES_COMPARED = 30
 
 def vetted(boxes: Rows, looked_at: Times, search: Search, background: Background) -> Rows:
     """`looked_at` are the times of the frames that the detector saw whole."""
-    kept, frames = [boxes[:0]], background.frames
+    kept: list[Rows] = []
+    frames = background.frames
     for track in sorted((boxes[rows] for rows in tracks(boxes)), key=_sightings, reverse=True):
         sightings = _sightings(track)
         first, stop = np.searchsorted(looked_at, [track["t"][0], track["t"][-1] + 1])
@@ -45,7 +46,7 @@ def vetted(boxes: Rows, looked_at: Times, search: Search, background: Background
                 continue
         track["doubt"] = doubt.combined(track["doubt"], (1 - share) / 2, _REST_DOUBT * (not moves))
         kept.append(track)
-    return np.concatenate(kept)
+    return np.concatenate([boxes[:0], *kept])
 
 
 def _sightings(track: Rows) -> int:
@@ -56,8 +57,12 @@ def _is_part(track: Rows, others: list[Rows]) -> bool:
     """Whether it mostly lies on a track of its class that was seen far more often."""
     for other in others:
         if (
-            _sightings(other) > 2 * _sightings(track)
-            and other["class_id"][0] == track["class_id"][0]
+            other["t"][0] <= track["t"][-1]
+            and track["t"][0] <= other["t"][-1]
+            and (
+                other["class_id"][0] == track["class_id"][0]
+                and _sightings(other) > 2 * _sightings(track)
+            )
         ):
             _, own, theirs = np.intersect1d(track["t"], other["t"], return_indices=True)
             edges = corners(track[own])

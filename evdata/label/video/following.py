@@ -10,9 +10,9 @@ from evdata.core.boxes import BOX, Origin, area, centres, corners, iou, sides, w
 from evdata.core.camera import Floats
 from evdata.core.samples import Image, Rows
 from evdata.label import doubt
-from evdata.label.background import Background, levelled
-from evdata.label.follower import Follower, Scene
 from evdata.label.tracking import are_same
+from evdata.label.video.background import Background, levelled
+from evdata.label.video.follower import Follower, Scene
 
 _MAX_MISSES = 8
 _MAX_UNSEEN_US, _MAX_UNSEEN_AT_REST_US = 10_000_000, 2_000_000

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from evdata.core import progress
 from evdata.core.camera import Floats
 from evdata.core.samples import Image
-from evdata.label.camera_path import camera_path, leftover, moved
+from evdata.label.video.camera_path import camera_path, leftover, moved
 from evdata.store.frame_stream import FrameStream
 
 _BLOCK_FRAMES, _SAMPLES, _MIN_SAMPLES = 300, 21, 3

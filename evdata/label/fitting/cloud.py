@@ -1,15 +1,17 @@
 """The events around a moving box, each shifted along the track to where it belongs at one time."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.boxes import OUTWARD, centres, clip, sides
+from evdata.core import progress
+from evdata.core.boxes import OUTWARD, centres, clip, corners, sides
 from evdata.core.camera import Floats
 from evdata.core.jit import kernel
-from evdata.core.samples import Times
+from evdata.core.samples import Rows, Times
 from evdata.store.event_stream import EventStream
 
 _TRAVEL_PX, _TRAVEL_SIZES = 2.5, 0.03
@@ -25,7 +27,10 @@ class Path(NamedTuple):
     edges: Floats
 
     def at(self, t: Times) -> Floats:
-        return np.stack([np.interp(t - self.t[0], self.t - self.t[0], e) for e in self.edges.T], -1)
+        first, last = np.searchsorted(self.t, [t.min(), t.max()])
+        near = slice(max(first - 1, 0), last + 1)
+        elapsed, own = t - self.t[0], self.t[near] - self.t[0]
+        return np.stack([np.interp(elapsed, own, side) for side in self.edges[near].T], -1)
 
 
 class Cloud(NamedTuple):
@@ -40,8 +45,7 @@ def gather(events: EventStream, path: Path, row: int, region: Floats, period_us:
     t0, t1 = _window(path, row, period_us)
     while events.count(t0, t1) > _MAX_EVENTS and t1 - t0 > period_us:
         t0, t1 = (t0 + int(path.t[row])) // 2, (t1 + int(path.t[row])) // 2
-    edges, rows = path.edges[row], _near(path.t, t0, t1)
-    path = Path(path.t[rows], path.edges[rows])
+    edges = path.edges[row]
     travel = np.abs(path.at(np.array([t0, t1])) - edges).max()
     left, top, right, bottom = clip(region + (travel + 1) * OUTWARD, events.size)
     window = events.window(t0, t1)
@@ -54,10 +58,15 @@ def gather(events: EventStream, path: Path, row: int, region: Floats, period_us:
     return Cloud(points, _company(near.x - near.x.min(), near.y - near.y.min()))
 
 
-def count_inside(events: EventStream, edges: Floats, t: int, period_us: int) -> int:
-    window = events.window(t - period_us // 2, t + (period_us + 1) // 2)
-    left, top, right, bottom = np.r_[np.floor(edges[:2]), np.ceil(edges[2:])].astype(int).tolist()
-    return len(_rows_inside(window.x, window.y, left, top, right, bottom))
+def count_inside(events: EventStream, boxes: Rows, period_us: int) -> NDArray[np.int_]:
+    """The events in each box, during a period that is centred on its time."""
+    window = lru_cache(1)(lambda t: events.window(t - period_us // 2, t + (period_us + 1) // 2))
+    edges, counts = corners(boxes), np.zeros(len(boxes), int)
+    pixels = np.c_[np.floor(edges[:, :2]), np.ceil(edges[:, 2:])].astype(int).tolist()
+    for row in progress.track(np.argsort(boxes["t"]), "count events"):
+        near = window(int(boxes["t"][row]))
+        counts[row] = len(_rows_inside(near.x, near.y, *pixels[row]))
+    return counts
 
 
 def _window(path: Path, row: int, period_us: int) -> tuple[int, int]:
@@ -72,11 +81,6 @@ def _window(path: Path, row: int, period_us: int) -> tuple[int, int]:
     # Where the object was before and after its track is not known.
     t0 = max(min(t - half, int(path.t[-1]) - 2 * half), int(path.t[0]))
     return t0, min(t0 + 2 * half, int(path.t[-1]))
-
-
-def _near(times: Times, t0: int, t1: int) -> slice:
-    first, last = np.searchsorted(times, [t0, t1])
-    return slice(max(first - 1, 0), last + 1)
 
 
 def _company(x: NDArray[np.uint16], y: NDArray[np.uint16]) -> Floats:

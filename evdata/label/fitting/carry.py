@@ -1,6 +1,6 @@
 """Carries tracks on the events alone, through stretches in which the frames show nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import cv2
@@ -11,10 +11,10 @@ from evdata.core.boxes import Origin, around, centres, corners, sides, sort_boxe
 from evdata.core.camera import Floats
 from evdata.core.samples import Rows, Times, nearest_index
 from evdata.label import doubt
-from evdata.label.cloud import Path
-from evdata.label.extent import measure
-from evdata.label.smoothing import smoothed_track
-from evdata.label.tighten import credible, slack_for
+from evdata.label.fitting.cloud import Path
+from evdata.label.fitting.extent import measure
+from evdata.label.fitting.smoothing import smoothed_track
+from evdata.label.fitting.tighten import credible, slack_for
 from evdata.label.tracking import are_same, stretches
 from evdata.represent.brightness import grey
 from evdata.store.event_stream import EventStream
@@ -26,7 +26,7 @@ IsBlind = Callable[[int, Times], bool]
 _MAX_LOST_US = 400_000
 _SLACK = 0.3, 3.0
 _MAX_GROWTH, _SIZE_RATE, _SPEED_RATE = 1.6, 0.3, 0.5
-_STEPS_FOR_SPEED = 3
+_STEPS_FOR_SPEED, _SIGHT_CHECK_STEPS = 3, 6
 _DOUBT, _OPEN_END_DOUBT = 0.25, 0.5
 _BLIND_DETAIL_SHARE, _NO_DETAIL = 0.5, 2.0
 
@@ -89,35 +89,42 @@ class Carrier:
         self, piece: Rows, direction: int, boxes: Rows, times: Times, starts: set[int]
     ) -> tuple[Rows, int | None]:
         """From the last box of a piece: the carried boxes, and the row at which they arrive."""
+        seen_at = piece["t"][np.linspace(0, len(piece) - 1, 3).astype(int)]
+        found: list[tuple[int, Floats]] = []
+        sighted_us, kept, is_blind = 0, 0, True
+        for steps, (t, elapsed_us, edges, is_found) in enumerate(self._followed(piece, direction)):
+            now = np.arange(*np.searchsorted(times, [t, t + 1]))
+            now = now[boxes["class_id"][now] == piece["class_id"][-1]]
+            if met := now[are_same(edges[None], corners(boxes[now]))[0]].tolist():
+                if met[0] in starts and 2 * len(found) >= steps:
+                    return self._boxes(piece[-1:], found, boxes[met[:1]]), met[0]
+                break
+            if is_found:
+                found.append((t, edges))
+            if found and (is_blind or steps % _SIGHT_CHECK_STEPS == 0):
+                is_blind = self._is_blind(t, seen_at)
+            kept = len(found) if is_blind else kept
+            sighted_us += 0 if is_blind else elapsed_us
+            if t in self._closed or sighted_us > self._patience_us:
+                break
+        return self._boxes(piece[-1:], found[:kept], None), None
+
+    def _followed(self, piece: Rows, direction: int) -> Iterator[tuple[int, int, Floats, bool]]:
+        """Each next time and the step to it, the box then, and whether events show it there."""
         t, edges = int(piece["t"][-1]), corners(piece[-1:])[0]
         earlier = piece[-_STEPS_FOR_SPEED:][:1]
         velocity = centres(edges - corners(earlier)[0]) / (t - int(earlier["t"][0]) or 1)
-        seen_at = piece["t"][np.linspace(0, len(piece) - 1, 3).astype(int)]
-        ahead = self._grid[self._grid * direction > t * direction][::direction]
-        found: list[tuple[int, Floats]] = []
-        last_found, sighted_us, kept = t, 0, 0
-        for now in ahead.tolist():
+        last_found = t
+        for now in map(int, self._grid[np.searchsorted(self._grid, t) :: direction][1:]):
+            if abs(t - last_found) > _MAX_LOST_US:
+                return
             elapsed, t = now - t, now
-            sighted_us += 0 if self._is_blind(t, seen_at) else abs(elapsed)
-            is_lost = abs(t - last_found) > max(_MAX_LOST_US, abs(elapsed))
-            if is_lost or t in self._closed or sighted_us > self._patience_us + abs(elapsed):
-                break
             edges = edges + np.tile(velocity * elapsed, 2)
-            if (measured := self._step(edges, velocity, t)) is not None:
+            measured = None if t in self._closed else self._step(edges, velocity, t)
+            if measured is not None:
                 velocity = velocity + _SPEED_RATE * centres(measured - edges) / (t - last_found)
                 edges, last_found = measured, t
-            rows = np.arange(*np.searchsorted(times, [t, t + 1]))
-            rows = rows[are_same(edges[None], corners(boxes[rows]))[0]]
-            for row in rows[boxes["class_id"][rows] == piece["class_id"][-1]].tolist():
-                if row in starts and 2 * len(found) >= np.searchsorted(
-                    ahead * direction, t * direction
-                ):
-                    return self._boxes(piece[-1:], found, boxes[[row]]), row
-                return self._boxes(piece[-1:], found[:kept], None), None
-            if measured is not None:
-                found.append((t, edges))
-                kept = kept if sighted_us else len(found)
-        return self._boxes(piece[-1:], found[:kept], None), None
+            yield t, abs(elapsed), edges, measured is not None
 
     def _step(self, expected: Floats, velocity: Floats, t: int) -> Floats | None:
         offsets = np.array([-2, 0, 2]) * self._period_us

@@ -1,0 +1,1 @@
+"""Fitting tracks to events."""

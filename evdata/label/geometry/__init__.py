@@ -1,0 +1,1 @@
+"""Where one camera's pixels and depth lie in another."""

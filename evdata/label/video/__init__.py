@@ -1,0 +1,1 @@
+"""From a detector's sightings in frames to whole tracks."""
