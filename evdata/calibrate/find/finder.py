@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from evdata.calibrate.find.board_map import BoardMap
 from evdata.calibrate.find.grids import find_grids, goes_on
-from evdata.calibrate.find.growth import BoardMap, grow, spans_plane
+from evdata.calibrate.find.growth import grow, spans_plane
 from evdata.calibrate.find.symmetry import Picture
 from evdata.calibrate.find.tags import TagReader
 from evdata.core.camera import Floats
@@ -28,7 +29,8 @@ class Finder:
     """Pixels are (points, 2), and NaN where a point is unseen."""
 
     def __init__(self, board: Board, blur_px: float = _BLUR_PX) -> None:
-        self.board, self._blur_px = board, blur_px
+        self.board = board
+        self._blur = cv2.getGaussianKernel(2 * round(2.5 * blur_px) + 1, blur_px, cv2.CV_32F)
         self._reader = TagReader(board.tags) if board.tags else None
         self._recent: list[Floats] = []
         self._last = np.zeros((len(board.points), 2))
@@ -57,7 +59,7 @@ class Finder:
         return found
 
     def _picture(self, image: NDArray[Any]) -> Picture:
-        return cv2.GaussianBlur(image.astype(np.float32), (0, 0), self._blur_px)
+        return cv2.sepFilter2D(image, cv2.CV_32F, self._blur, self._blur)
 
     def _predicted(self, picture: Picture) -> Floats | None:
         if not self._recent:

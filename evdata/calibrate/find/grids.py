@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from evdata.calibrate.find.growth import BoardMap, centres_near, is_point
+from evdata.calibrate.find.board_map import BoardMap
+from evdata.calibrate.find.growth import centres_near, is_point
 from evdata.calibrate.find.symmetry import Picture, find_centres
 from evdata.core.camera import Floats
 from evdata.core.samples import Image

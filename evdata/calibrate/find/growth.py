@@ -1,12 +1,10 @@
 """From a few rough points to all of a board's: predict the neighbours, locate them, repeat."""
 
-from typing import Self
-
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
+from evdata.calibrate.find.board_map import BoardMap
 from evdata.calibrate.find.symmetry import Centres, Picture, find_centres
 from evdata.core.camera import Floats
 from evdata.formats.calibration.boards import Board, CircleGrid
@@ -19,57 +17,6 @@ _MIN_CONTRAST_SHARE = 0.2
 _STEP_PITCHES = 2.1
 _STRAY_REACHES, _MIN_STRAY_PX, _STRAY_ROUNDS = 0.25, 1.2, 8
 _MAX_WINDOW_PX = 16
-_STENCIL = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1], [-1, -1]])
-_WINDOW_FROM_STENCIL = np.linalg.pinv(
-    np.array([[1, u, v, u * u, u * v, v * v] for u, v in _STENCIL])
-)[1:]
-
-
-class BoardMap:
-    """From the board's plane to pixels: a homography, and a cubic for what the lens adds."""
-
-    def __init__(self, places: Floats, pixels: Floats) -> None:
-        self._middle = places.mean(axis=0)
-        self._scale = np.abs(places - self._middle).max()
-        unit = (places - self._middle) / self._scale
-        homography = cv2.findHomography(unit, pixels)[0]
-        self._homography = np.full((3, 3), np.nan) if homography is None else homography
-        terms, rest = cubic_terms(unit), pixels - self._flat(unit)
-        stiffness = 1e-3 if len(places) >= 3 * terms.shape[1] else 0.3
-        normal = terms.T @ terms + stiffness * np.eye(terms.shape[1])
-        fitter = np.linalg.solve(normal, terms.T)
-        self._bend = fitter @ rest
-        leverage = (terms * fitter.T).sum(axis=1)
-        self.surprises = np.linalg.norm(rest - terms @ self._bend, axis=1) / (1 - leverage)
-        """How far each pixel is from where the others put it."""
-
-    @classmethod
-    def through(cls, board: Board, found: Floats) -> Self:
-        seen = np.isfinite(found[:, 0])
-        return cls(board.points[seen, :2], found[seen])
-
-    def __call__(self, places: Floats) -> Floats:
-        unit = (places - self._middle) / self._scale
-        return self._flat(unit) + cubic_terms(unit) @ self._bend
-
-    def length(self, places: Floats, metres: float) -> Floats:
-        """About how many pixels a short length spans at each place."""
-        return np.linalg.norm(self(places + metres / 2**0.5) - self(places), axis=-1)
-
-    def windows(self, places: Floats, reach: float, limit_px: float) -> Floats:
-        windows = _WINDOW_FROM_STENCIL @ self(places[:, None] + reach * _STENCIL)
-        shrink = np.minimum(1, limit_px / np.linalg.norm(windows[:, :2], axis=-1).max(axis=-1))
-        return windows * shrink[:, None, None] ** np.array([1, 1, 2, 2, 2])[:, None]
-
-    def _flat(self, unit: Floats) -> Floats:
-        mapped = unit @ self._homography[:, :2].T + self._homography[:, 2]
-        return mapped[..., :2] / np.where(mapped[..., 2:] > 0, mapped[..., 2:], np.nan)
-
-
-def cubic_terms(unit: Floats) -> Floats:
-    x, y = unit[..., 0], unit[..., 1]
-    xx, yy = x * x, y * y
-    return np.stack([np.ones_like(x), x, y, xx, x * y, yy, xx * x, xx * y, x * yy, yy * y], -1)
 
 
 def centres_near(
@@ -132,7 +79,11 @@ def _drop_strays(board: Board, found: Floats) -> BoardMap | None:
 
 def spans_plane(places: Floats, pitch: float) -> bool:
     """Whether the places fix a homography, which those along one line do not."""
-    return len(places) >= 4 and np.linalg.eigvalsh(np.cov(places.T))[0] > (0.3 * pitch) ** 2
+    if len(places) < 4:
+        return False
+    around = places - places.sum(axis=0) / len(places)
+    (xx, xy), (_, yy) = (around.T @ around / (len(places) - 1)).tolist()
+    return bool((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy) > (0.3 * pitch) ** 2)
 
 
 def _beside(flat: Floats, places: Floats, distance: float) -> NDArray[np.bool_]:

@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from evdata.calibrate.find.board_map import BoardMap, cubic_terms
 from evdata.calibrate.find.finder import Finder
-from evdata.calibrate.find.growth import BoardMap, centres_near, cubic_terms, without_strays
+from evdata.calibrate.find.growth import centres_near, without_strays
 from evdata.calibrate.find.symmetry import Picture
 from evdata.calibrate.track import Track
 from evdata.core import progress
@@ -104,7 +105,8 @@ def _change(
         np.stack(np.meshgrid(*(np.arange(0, side, cell) for side in events.size)), -1)
         + (cell - 1) / 2
     )
-    by_cell = cubic_terms((cells.clip(low - cell, high + cell) - middle) / scale) @ field
+    unit = (cells.clip(low - cell, high + cell) - middle) / scale
+    by_cell = (cubic_terms(unit.reshape(-1, 2)) @ field).reshape(*unit.shape[:2], -1)
     picture = np.zeros(events.size[::-1], np.float32)
     _move_back(*events.columns, int(t), reach_us, by_cell, steps, picture)
     return cv2.GaussianBlur(picture, (0, 0), _BLUR_PX)

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from evdata.calibrate.find.blinking import track_bursts, track_flicker, while_still
+from evdata.calibrate.find.board_map import BoardMap
 from evdata.calibrate.find.finder import Finder, to_bytes
 from evdata.calibrate.find.frames import track_in_frames
-from evdata.calibrate.find.growth import BoardMap
 from evdata.calibrate.find.markers import track_wand
 from evdata.calibrate.find.moving import edge_steps, integrated, track_moving
 from evdata.calibrate.find.tags import TagReader

@@ -177,7 +177,7 @@ class AprilGrid(Board):
             1.3 * self.tag_border / self.tags.cells.shape[1], 0.87 * self.tag_spacing
         )
 
-    @property
+    @cached_property
     def parity(self) -> Floats:
         return _alternating(2 * self.tag_cols, 2 * self.tag_rows)
 
