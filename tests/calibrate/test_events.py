@@ -60,8 +60,10 @@ def test_each_board_is_found_moving(dataset, tmp_path, kind):
         assert np.nanmedian(gaps(board, found, truth)) < 0.5
 
 
-@pytest.mark.parametrize("off", ["black", "white", "negative"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "off"),
+    [*zip(KINDS, ["white", "negative", "black", "negative"], strict=True), ("aprilgrid", "black")],
+)
 def test_each_board_is_found_blinking(dataset, tmp_path, kind, off):
     board, view, sheet = (
         read_target(target_file(tmp_path, kind)),

@@ -6,8 +6,12 @@ import pytest
 
 import evdata
 from evdata import EvdataError, stages
+from evdata.core.camera import Camera
+from evdata.core.rig import Rig
+from evdata.store.change import Change
 from tests.calibrate.scenes import (
     MATRIX,
+    SIZE,
     drawing,
     ingest_photos,
     photo,
@@ -74,6 +78,18 @@ def test_reruns_skip_keep_lenses_and_export(dataset, tmp_path):
     assert second.cameras == first.cameras and second.revision == 2
     assert pose_error(second.transform("left", "right"), bumped)[0] < 0.25
     assert stages.calibrate(dataset, "take", target=target)["revision"] == 3
+
+
+def test_a_factory_depth_pose_joins_the_chain(dataset):
+    target, depth_from_right = stereo(dataset, "checkerboard"), pose((0, 0.01, 0), (0.015, 0, 0))
+    lens = Camera(model="radtan", size=SIZE, focal=(400, 400), centre=(240, 180))
+    poses = {"right": np.eye(4).tolist(), "depth": depth_from_right.tolist()}
+    factory = Rig(cameras={"right": lens, "depth": lens}, camera_from_rig=poses)
+    evdata.open(dataset).commit(Change({"take": {"own_rigs/right": factory}}), "factory")
+    stages.calibrate(dataset, "take", target=target)
+    rig = evdata.open(dataset)["take"].rig
+    assert pose_error(rig.transform("left", "depth"), depth_from_right @ RIGHT_FROM_LEFT)[1] < 1
+    assert rig["depth"] == lens != rig["right"]
 
 
 def test_ten_identical_poses_are_refused(dataset, tmp_path):

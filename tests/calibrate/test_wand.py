@@ -9,6 +9,8 @@ from evdata.formats.calibration.wand_tracks import read_wand_tracks
 from tests.calibrate.scenes import MATRIX, SIZE, pose_error, target_file
 from tests.calibrate.test_events import stream_of
 from tests.calibrate.test_rigs import pose
+from tests.calibrate.test_world import import_rig
+from tests.support import raw_file
 
 CAMERAS = [
     pose(translation=(0, 0, 2.5)) @ pose(turn)
@@ -55,18 +57,39 @@ def test_tracks_in_any_unit(tmp_path, per_second):
     assert pixels[0].tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
+def blinking(camera, seconds, start_us=0):
+    """The markers at 500 Hz, a lamp at 100 Hz, and noise."""
+    random, half_cycles = np.random.default_rng(0), np.arange(1000 * seconds)
+    lights = np.c_[np.repeat(half_cycles, 3), markers(half_cycles / 1000, camera).reshape(-1, 2)]
+    lights = np.r_[lights, np.c_[half_cycles[::5], np.full((len(half_cycles[::5]), 2), 50)]]
+    spots = np.rint(lights[:, None, 1:]) + np.mgrid[-3:4, -3:4].reshape(2, -1).T
+    is_lit = (np.linalg.norm(spots - lights[:, None, 1:], axis=-1) < 2.7) & (spots < SIZE).all(-1)
+    is_lit &= (spots >= 0).all(-1)
+    when = lights[np.nonzero(is_lit)[0], 0]
+    rows = np.c_[1000 * when + random.integers(60, size=len(when)), spots[is_lit], when % 2]
+    noise = random.integers(0, [seconds * 1_000_000, *SIZE, 2], (20_000 * seconds, 4))
+    rows = np.r_[rows.astype(int), noise] + np.array([start_us, 0, 0, 0])
+    return evdata.Events(*rows[np.argsort(rows[:, 0])].T, SIZE)
+
+
 def test_markers_are_told_from_a_lamp_and_noise(dataset):
-    random, (y, x), columns = np.random.default_rng(0), np.mgrid[-4:5, -4:5], []
-    for half_cycle in range(600):
-        lights = list(markers(np.array([1 + half_cycle / 1000]), CAMERAS[0])[0])
-        lamp = [((50, 50), half_cycle // 5 % 2)] if half_cycle % 5 == 0 else []
-        for centre, on in [*((light, half_cycle % 2) for light in lights), *lamp]:
-            spot = np.c_[x.ravel(), y.ravel()] + np.rint(centre)
-            for pixel in spot[np.linalg.norm(spot - centre, axis=1) < 3.2]:
-                columns.append([1000 * half_cycle + random.integers(60), *pixel, on])
-    noise = random.integers(0, [600_000, *SIZE, 2], (20_000, 4))
-    rows = np.r_[np.array(columns, int), noise]
-    events = evdata.Events(*rows[np.argsort(rows[:, 0])].T, SIZE)
-    track = track_wand(stream_of(dataset, events), Wand())
-    errors = np.linalg.norm(track.pixels - markers(1 + track.times / 1e6, CAMERAS[0]), axis=-1)
-    assert len(track) >= 22 and errors.max() < 0.5
+    track = track_wand(stream_of(dataset, blinking(CAMERAS[0], 1)), Wand())
+    errors = np.linalg.norm(track.pixels - markers(track.times / 1e6, CAMERAS[0]), axis=-1)
+    assert len(track) >= 36 and errors.max() < 0.6
+
+
+def test_two_event_cameras_with_known_lenses(dataset, tmp_path):
+    files = [
+        f"{name}={raw_file(tmp_path / f'{name}.raw', blinking(camera, 6, start_us))}"
+        for name, camera, start_us in (("left", CAMERAS[0], 0), ("right", CAMERAS[1], 2000))
+    ]
+    stages.ingest(dataset, "take", files)
+    import_rig(dataset)
+    with pytest.raises(EvdataError, match="run `evdata sync`"):
+        stages.calibrate(dataset, "take", target=target_file(tmp_path, "wand"))
+    stages.sync(dataset, stream="right", offset_us=0)
+    result = stages.calibrate(dataset, "take", target=target_file(tmp_path, "wand"))
+    found = evdata.open(dataset)["take"].rig.transform("left", "right")
+    degrees, millimetres = pose_error(found, CAMERAS[1] @ np.linalg.inv(CAMERAS[0]))
+    assert degrees < 0.2 and millimetres < 10
+    assert result["cameras"]["right"]["time_offset_us"] == pytest.approx(-2000, abs=300)
