@@ -40,8 +40,8 @@ def detect(recording: Recording, options: LabelDetect) -> Outcome:
     sightings = {number: boxes for number, boxes in found.items() if boxes is not None}
     if not sightings:
         raise RefusedError(
-            f"no frame of {frames.name} could be judged, as they are dark or the camera travels; "
-            "for a travelling camera use --detector text, hf:MODEL or yolo:WEIGHTS"
+            f"no frame of {frames.name} could be judged: they are dark or too few, or the camera "
+            "travels; for a travelling camera use --detector text, hf:MODEL or yolo:WEIGHTS"
         )
     boxes = np.concatenate(list(sightings.values()))
     if backend.is_network or step > 1:

@@ -115,7 +115,9 @@ def _at_target_times(
     else:
         looked_at, grid = source.times, np.union1d(grid, source.times)
     # Neighbouring boxes are one step apart, and that is no gap.
-    boxes = resample(source.boxes, grid, max_gap_us + 1.5 * step * (target in frame_streams))
+    boxes = resample(
+        _without_shared_ids(source.boxes), grid, max_gap_us + 1.5 * step * (target in frame_streams)
+    )
     times = np.union1d(looked_at, boxes["t"])
     streams = recording.record.streams
     if streams[source.stream].device != streams[target].device:
@@ -127,6 +129,14 @@ def _at_target_times(
             f"the labels and {target} of {recording.name} do not overlap in time; check the sync"
         )
     return sort_boxes(boxes), times, grid
+
+
+def _without_shared_ids(boxes: Rows) -> Rows:
+    """An id that two boxes have at once names no track. They must be sorted."""
+    ids, boxes = boxes["track_id"], boxes.copy()
+    is_repeat = (np.diff(boxes["t"]) == 0) & (np.diff(ids) == 0)
+    boxes["track_id"][np.isin(ids, ids[1:][is_repeat])] = NO_TRACK
+    return boxes
 
 
 def _all_tracked(boxes: Rows, max_gap_us: float) -> Rows:

@@ -62,6 +62,14 @@ def test_a_mover_is_found_while_the_camera_pans(tmp_path, dataset):
     )
 
 
+def test_each_side_of_a_cut_has_its_own_background(tmp_path, dataset):
+    path = [(5 + 4 * n, 50) for n in range(34)]
+    shots = [scenery(n // 22)[:, :160] for n in range(34)]
+    frames = np.where(square_frames(path)[..., 0] < 50, 30, shots).astype("u1")
+    labels, _ = detect(tmp_path, dataset, frames)
+    np.testing.assert_allclose(corners(labels.boxes)[:, :2], path, atol=1)
+
+
 def test_frames_that_no_background_fits_are_refused_rather_than_labelled(tmp_path, dataset):
     frames = [(scenery(0) // 2 + scenery(n) // 2)[:, :160].copy() for n in range(1, 21)]
     with pytest.raises(EvdataError, match="the camera travels"):

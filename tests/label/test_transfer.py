@@ -57,6 +57,15 @@ def test_short_gaps_are_filled_and_long_ones_stay_empty(pair):
     assert labels.times.tolist() == evdata.open(pair)["take"]["rgb"].times.tolist()
 
 
+@pytest.mark.parametrize("tighten", [True, False])
+def test_no_box_is_lost_when_all_have_one_track_id(pair, tighten):
+    prepare(pair, [(1, 1, 1, 1, 5, 5)])
+    recording = evdata.open(pair)["take"]
+    t = recording["rgb"].times[:3].repeat(2)
+    recording.write_labels("rgb", evdata.make_boxes(t=t, x=[10, 90] * 3, y=5, w=9, h=9, track_id=0))
+    assert transferred(pair, tighten=tighten).boxes["t"].tolist() == t.tolist()
+
+
 def test_boxes_also_go_from_events_to_frames(pair):
     prepare(pair, [(1, 1, 1, 1, 5, 5)], pose(translation=(0.05, 0, 0)))
     t = 5_000_000 + 100_000 * np.arange(5)

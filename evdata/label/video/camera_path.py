@@ -20,7 +20,7 @@ _STILL_PX, _INLIER_PX = 0.2, 0.7
 _MIN_STILL_SHARE, _MIN_INLIER_SHARE, _RENEW_SHARE = 0.3, 0.4, 0.7
 _MIN_SPREAD = 0.5
 """Of the frame's width or height. Corners that lie closer together may all be one object's."""
-_CUT_CORRELATION = 0.5
+_CUT_CELLS, _SAME_CORRELATION, _MIN_SAME_CELLS = 8, 0.6, 0.1
 _BLANK_ANCHOR_FRAMES = 10
 
 
@@ -64,7 +64,13 @@ def _shrunk(image: Image) -> tuple[Image, Floats]:
 
 
 def _differ(a: Image, b: Image) -> bool:
-    return bool(cv2.matchTemplate(a, b, cv2.TM_CCOEFF_NORMED).item() < _CUT_CORRELATION)
+    """By their detail, cell by cell: skies are all alike, and a large mover changes most cells."""
+    first, second = (_detail(each).astype(np.float32) - 128 for each in (a, b))
+    shared, energy = (
+        cv2.resize(each, (_CUT_CELLS, _CUT_CELLS), interpolation=cv2.INTER_AREA)
+        for each in (2 * first * second, first**2 + second**2)
+    )
+    return bool(np.mean(shared > _SAME_CORRELATION * energy) < _MIN_SAME_CELLS)
 
 
 def _detail(image: Image) -> Image:
