@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from evdata.core.progress import Listener, listener
 
@@ -22,6 +22,20 @@ class _Log(Listener):
 
         yield update
 
+    @contextmanager
+    def status(self) -> Iterator[Callable[[list[str], list[str]], None]]:
+        told: set[str] = set()
+
+        def show(lines: list[str], alerts: list[str]) -> None:
+            # An alert's figures change for as long as its cause lasts.
+            news = [alert for alert in alerts if alert.partition(":")[0] not in told]
+            if not told or news or time.monotonic() - self._last_line > _LOG_EVERY_S:
+                told.update(["", *(alert.partition(":")[0] for alert in news)])
+                with suppress(OSError):  # a closed terminal must not end a take
+                    self.say("\n".join([*lines, *alerts]))
+
+        yield show
+
     def say(self, line: str) -> None:
         self._last_line = time.monotonic()
         print(line, file=sys.stderr, flush=True)
@@ -38,8 +52,15 @@ class _Bars(Listener):
             progress.TaskProgressColumn(),
             progress.TimeRemainingColumn(),
         )
+        status = self._status = list[console.RenderableType]()
+
+        class Display(progress.Progress):
+            def get_renderables(self) -> Iterator[console.RenderableType]:
+                yield from super().get_renderables()
+                yield from status[:]
+
         self._bars = stack.enter_context(
-            progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+            Display(*columns, console=console.Console(stderr=True), transient=True)
         )
 
     @contextmanager
@@ -49,6 +70,19 @@ class _Bars(Listener):
             yield lambda done: self._bars.update(task, completed=done)
         finally:
             self._bars.remove_task(task)
+
+    @contextmanager
+    def status(self) -> Iterator[Callable[[list[str], list[str]], None]]:
+        from rich.text import Text
+
+        def show(lines: list[str], alerts: list[str]) -> None:
+            shown = [*map(Text, lines), *(Text(alert, "bold red") for alert in alerts)]
+            self._status[:] = shown
+
+        try:
+            yield show
+        finally:
+            self._status.clear()
 
     def say(self, line: str) -> None:
         self._bars.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)

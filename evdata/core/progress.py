@@ -16,6 +16,11 @@ class Listener:
         """Yield a function that takes the amount done so far."""
         yield lambda done: None
 
+    @contextmanager
+    def status(self) -> Iterator[Callable[[list[str], list[str]], None]]:
+        """Yield a function that takes the lines to show for now, and the alerts below them."""
+        yield lambda lines, alerts: None
+
     def say(self, line: str) -> None:
         """Show a line that stays."""
 

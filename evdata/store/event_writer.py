@@ -26,6 +26,7 @@ _MAX_QUEUED = _ENCODERS + 2
 class _Encoded(NamedTuple):
     rows: int
     chunk_t: list[int]
+    t_last: int
     steps: list[bytes]
     addresses: list[bytes]
 
@@ -59,6 +60,22 @@ class EventWriter:
                 self._submit()
             events = events[fitting:]
 
+    def flush(self) -> Events:
+        """Write all whole chunks now. Return the events that are left, which stay in the batch."""
+        size, left = self._batch[0].size if self._batch else (1, 1), deque[Events]()
+        wanted = self._in_part % CHUNK_EVENTS if self._part else 0
+        while wanted:
+            block = self._batch.pop()
+            if len(block) > wanted:
+                self._batch.append(block[:-wanted])
+            left.appendleft(block[-wanted:])
+            wanted -= len(left[0])
+        self._submit()
+        self._wait(0)
+        rest = Events.concatenate(left, size)
+        self._batch = [rest] if len(rest) else []
+        return rest
+
     def close(self) -> tuple[Part, ...]:
         self._seal()
         self._wait(0)
@@ -73,7 +90,7 @@ class EventWriter:
         if self._part and self._batch:
             encoded = self._encoders.submit(_encode, self._batch, self._before_batch)
             self._queued.append(self._disk.submit(self._part.write, encoded))
-            self._batch, self._before_batch = [], self._latest
+            self._batch, self._before_batch = [], int(self._batch[-1].t[-1])
             self._wait(_MAX_QUEUED)
 
     def _seal(self) -> None:
@@ -104,11 +121,18 @@ class _OpenPart:
         self._steps.append_compressed(batch.steps, batch.rows)
         self._addresses.append_compressed(batch.addresses, batch.rows)
         self._chunk_t += batch.chunk_t
+        self._part.written(batch.rows, batch.chunk_t, batch.t_last)
 
     def seal(self, t_last: int) -> Part:
         self._part.write("chunk_t", np.array(self._chunk_t, np.int64))
         count, t_first = self._steps.rows, self._chunk_t[0]
         return self._part.seal(count, t_first, t_last, kind="events", x_bits=self._x_bits)
+
+
+def warm_up(events: Events) -> None:
+    """Load the kernels, for a writer that cannot wait for them later."""
+    codec.count_before_gap(events.t, 0)
+    _encode([events], 0)
 
 
 def _encode(blocks: list[Events], previous: int) -> _Encoded:
@@ -128,6 +152,7 @@ def _encode(blocks: list[Events], previous: int) -> _Encoded:
     return _Encoded(
         count,
         chunk_t,
+        previous,
         [compress(planes[0], planes[1:].reshape(-1)) for planes in steps],
         [compress(*planes) for planes in addresses],
     )

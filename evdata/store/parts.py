@@ -16,16 +16,16 @@ _TABLE_CHUNK_ROWS = 1 << 16
 
 
 class PartWriter:
-    def __init__(self, storage: Storage, folder: str) -> None:
+    def __init__(self, storage: Storage, folder: str, name: str = "") -> None:
         self._storage = storage
-        self.key = f"{folder}/{secrets.token_hex(8)}"
-        self._arrays: list[ArrayWriter] = []
+        self.key = f"{folder}/{name or secrets.token_hex(8)}"
+        self.arrays: list[ArrayWriter] = []
 
     def array(
         self, name: str, dtype: DTypeLike, chunk: tuple[int, ...], planar: bool = False
     ) -> ArrayWriter:
-        self._arrays.append(ArrayWriter(self._storage, f"{self.key}/{name}", dtype, chunk, planar))
-        return self._arrays[-1]
+        self.arrays.append(ArrayWriter(self._storage, f"{self.key}/{name}", dtype, chunk, planar))
+        return self.arrays[-1]
 
     def write(self, name: str, values: NDArray[Any]) -> None:
         chunk_rows = min(max(len(values), 1), _TABLE_CHUNK_ROWS)
@@ -37,10 +37,13 @@ class PartWriter:
         for name in rows.dtype.names or ():
             self.write(name, rows[name])
 
+    def written(self, count: int, t: list[int], t_last: int) -> None:
+        """Told of the samples just added to every array, and of each new chunk's first time."""
+
     def seal(self, count: int, t_first: int, t_last: int, **attributes: Any) -> Part:
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         hashes = write_json(self._storage, f"{self.key}/zarr.json", group)
-        for array in self._arrays:
+        for array in self.arrays:
             hashes |= array.close()
         files = {key.removeprefix(f"{self.key}/"): sha256 for key, sha256 in hashes.items()}
         return Part(
@@ -51,11 +54,11 @@ class PartWriter:
             count=count,
             t_first=t_first,
             t_last=t_last,
-            bytes=sum(array.bytes for array in self._arrays),
+            bytes=sum(array.bytes for array in self.arrays),
         )
 
     def discard(self) -> None:
-        for array in self._arrays:
+        for array in self.arrays:
             array.abandon()
         self._storage.remove(self.key)
 

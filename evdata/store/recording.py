@@ -64,6 +64,8 @@ class Recording(Mapping[str, Any]):
         self.dataset, self.name = dataset, name
         self.labels = LabelSets(self)
         self._streams: dict[tuple[str, Clock], Any] = {}
+        if (take := dataset.record(name).take) and take.state == "open":
+            load("evdata.store.take_sealing:seal_abandoned")(dataset)
         self._record_of = dataset.root, dataset.record(name)
 
     @property

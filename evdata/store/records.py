@@ -9,6 +9,7 @@ from evdata.core.clock import Clock
 from evdata.core.model import Model, Size, digest
 from evdata.core.rig import Rig
 from evdata.core.samples import Kind
+from evdata.store.take_records import Take
 
 FORMAT_VERSION = 1
 
@@ -145,6 +146,8 @@ class RecordingRecord(Model):
     rig: str = "default"
     split: tuple[Block, ...] = ()
     meta: dict[str, str] = {}
+    take: Take | None = None
+    """How `evdata record` made the recording, if it did."""
     streams: dict[str, Stream] = {}
     clocks: dict[str, Clock] = {}
     """By device."""

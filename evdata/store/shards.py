@@ -6,6 +6,7 @@ that does not survive a fork. Arrays are chunked along their first axis only.
 
 import hashlib
 import json
+import os
 import threading
 from typing import Any
 
@@ -53,32 +54,57 @@ class ArrayWriter:
         self, storage: Storage, key: str, dtype: DTypeLike, chunk: tuple[int, ...], planar: bool
     ) -> None:
         self._storage, self._key = storage, key
-        self._dtype, self._chunk, self._planar = np.dtype(dtype), chunk, planar
-        self._file = storage.begin(shard_key(key, len(chunk)))
+        self.dtype, self.chunk, self.planar = np.dtype(dtype), chunk, planar
+        self.name, self.shard = key.rpartition("/")[2], shard_key(key, len(chunk))
+        self._file = storage.begin(self.shard)
         self._hash = hashlib.sha256()
-        self._lengths: list[int] = []
+        self.lengths: list[int] = []
         self.rows = self.bytes = 0
 
     def append(self, rows: NDArray[Any]) -> None:
         """Add one chunk. Only the last may be short."""
-        padded = np.zeros(self._chunk, self._dtype)
-        padded[: len(rows)] = rows
+        if len(rows) == self.chunk[0]:
+            padded = np.ascontiguousarray(rows, self.dtype)
+        else:
+            padded = np.zeros(self.chunk, self.dtype)
+            padded[: len(rows)] = rows
         self.append_compressed([compress(padded.reshape(-1))], len(rows))
 
     def append_compressed(self, chunks: list[bytes], rows: int) -> None:
-        self._lengths += map(len, chunks)
+        self.lengths += map(len, chunks)
         self.rows += rows
         self._write(b"".join(chunks))
 
+    def flush(self) -> None:
+        self._file.flush()
+
+    def peek(self, lengths: list[int]) -> list[bytes]:
+        """The next chunks that an earlier writer left in the file, if all of them are intact."""
+        self._file.seek(self.bytes)
+        chunks = [self._file.read(length) for length in lengths]
+        self._file.seek(self.bytes)
+        try:
+            return chunks if all(map(zstandard.decompress, chunks)) else []
+        except zstandard.ZstdError:
+            return []
+
+    def adopt(self, chunks: list[bytes], rows: int) -> None:
+        """As `append_compressed`, for chunks that are in the file already."""
+        for chunk in chunks:
+            self.lengths.append(len(chunk))
+            self._hash.update(chunk)
+            self.bytes = self._file.seek(len(chunk), os.SEEK_CUR)
+        self.rows += rows
+
     def close(self) -> dict[str, str]:
         """Return the SHA-256 of each file written, by key."""
-        if not self._lengths:
-            self.append(np.empty((0, *self._chunk[1:]), self._dtype))
-        lengths = np.array(self._lengths, "<u8")
+        if not self.lengths:
+            self.append(np.empty((0, *self.chunk[1:]), self.dtype))
+        lengths = np.array(self.lengths, "<u8")
         self._write(np.stack([lengths.cumsum() - lengths, lengths], -1).astype("<u8").tobytes())
         self._storage.finish(self._file)
         metadata = write_json(self._storage, f"{self._key}/zarr.json", self._metadata())
-        return {shard_key(self._key, len(self._chunk)): self._hash.hexdigest(), **metadata}
+        return {self.shard: self._hash.hexdigest(), **metadata}
 
     def abandon(self) -> None:
         self._file.close()
@@ -89,22 +115,22 @@ class ArrayWriter:
         self.bytes += len(data)
 
     def _metadata(self) -> dict[str, Any]:
-        rows_per_chunk, *row_shape = self._chunk
+        rows_per_chunk, *row_shape = self.chunk
         sharding = {
-            "chunk_shape": self._chunk,
-            "codecs": [*[TRANSPOSE] * self._planar, _LITTLE_ENDIAN, _ZSTD],
+            "chunk_shape": self.chunk,
+            "codecs": [*[TRANSPOSE] * self.planar, _LITTLE_ENDIAN, _ZSTD],
             "index_codecs": [_LITTLE_ENDIAN],
             "index_location": "end",
         }
-        shard = [rows_per_chunk * len(self._lengths), *row_shape]
+        shard = [rows_per_chunk * len(self.lengths), *row_shape]
         return {
             "zarr_format": 3,
             "node_type": "array",
             "shape": [self.rows, *row_shape],
-            "data_type": self._dtype.name,
+            "data_type": self.dtype.name,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shard}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-            "fill_value": False if self._dtype.kind == "b" else 0,
+            "fill_value": False if self.dtype.kind == "b" else 0,
             "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
         }
 
