@@ -41,7 +41,9 @@ def sync(recording: Recording, options: Sync) -> Outcome:
     if not found.entries:
         return Outcome(summary)
     change = _change(recording, found.entries)
-    return Outcome(summary, {"streams": found.facts}, change, inputs=("streams", "rig"))
+    clocks = {f"clocks/{stream.device}" for stream in recording.record.streams.values()}
+    inputs = "streams", "rig", *sorted(clocks - set(change.recordings[recording.name]))
+    return Outcome(summary, {"streams": found.facts}, change, inputs)
 
 
 def _streams_by_device(recording: Recording, only: str | None) -> dict[str, list[str]]:

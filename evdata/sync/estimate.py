@@ -50,7 +50,7 @@ def estimate(timeline: Timeline, film: Film, before: Clock) -> Estimate:
     search = coarse.search(timeline, film)
     fit = _refined(timeline, film, best_match(timeline, film, search, before))
     # A fitted alignment can lay a frame or two over noise, so several must match on their own.
-    require_match(min(fit.zncc(), float(np.sort(fit.correlations()[0])[-MIN_PAIRS])))
+    require_match(film, min(fit.zncc(), float(np.sort(fit.correlations()[0])[-MIN_PAIRS])))
     model_error = _model_error_us(fit, timeline, film)
     drift_error_ppm = _settle_drift(fit, film, model_error)
     require_no_jump(timeline, film, fit)
@@ -83,7 +83,7 @@ def _refined(timeline: Timeline, film: Film, match: Match) -> Fit:
     count = int(np.clip(np.ptp(film.times) / 1e6, _PAIRS, KEPT_PAIRS))
     for _ in range(_RECENTRINGS):
         if len(pairs := choose_pairs(timeline, film, clock, count)) < MIN_PAIRS:
-            require_match(0)
+            require_match(film, 0)
         fit = Fit(tabulate(timeline, film, pairs, clock, _CARE), film, warp)
         if readout := film.longest_readout_us:
             fit.expect(READOUT, 0.2 * readout, 0.35 * readout)

@@ -38,6 +38,7 @@ Span = tuple[float, float]
 class Film(ABC):
     is_signed = True
     """Whether its changes tell brighter from darker."""
+    min_zncc = 0.35
     model_error_cells = 0.04
     """How far from its true place an edge may seem to be, in all frames alike."""
     longest_readout_us = 0
@@ -110,6 +111,8 @@ class DepthFilm(FrameFilm):
     """Depth says nothing of brightness, only where an outline has passed."""
 
     is_signed = False
+    min_zncc = 0.25
+    """Low, since a moving camera gives events wherever there is texture too."""
     model_error_cells = 0.06
 
     def _picture(self, frame: NDArray[Any]) -> Picture:

@@ -63,10 +63,10 @@ class Fit:
         each, weights = self.correlations(shift_us)
         return float(each @ weights / weights.sum())
 
-    def rigid_zncc(self) -> float:
+    def rigid_zncc(self, shift_us: float = 0) -> float:
         """Without the patches' own shifts, which flatter a wrong offset."""
         self._patches.place(self.warp, 0 * self._shifts)
-        zncc = self.zncc()
+        zncc = self.zncc(shift_us)
         self._patches.place(self.warp, self._shifts)
         return zncc
 

@@ -15,7 +15,6 @@ from evdata.sync.fine import Fit
 from evdata.sync.tables import Care, tabulate
 from evdata.sync.timelines import Timeline
 
-MIN_ZNCC = 0.35
 MIN_PAIRS = 4
 HOST_REACH_US = 250_000
 """How far a recording computer's stamps are from the truth, if they are any good."""
@@ -51,7 +50,7 @@ def best_match(timeline: Timeline, film: Film, search: Search, before: Clock) ->
         others := _screen(timeline, film, turned[:_TURNED_CANDIDATES])
     ):
         matches = matches if matches and _is_close(matches[0], others[0]) else others
-    require_match(matches[0].zncc if matches else 0)
+    require_match(film, matches[0].zncc if matches else 0)
     tied = [match for match in matches if _is_close(match, matches[0])]
     is_hinted = before.method == "host"
     best = min(tied, key=lambda match: _apart(match.clock, before)) if is_hinted else tied[0]
@@ -89,8 +88,8 @@ def slipping(by_us: float) -> RefusedError:
     )
 
 
-def require_match(zncc: float) -> None:
-    if zncc < MIN_ZNCC:
+def require_match(film: Film, zncc: float) -> None:
+    if zncc < film.min_zncc:
         raise RefusedError(
             f"the pictures match at no offset (best ZNCC {zncc:.2f}), so the scene is static or "
             "the cameras show different things"
@@ -141,9 +140,12 @@ def _matched(
         fit.solve(8)
         clock, warp = fit.clock, fit.warp
         match = Match(fit.rigid_zncc(), clock, warp)
-        if match.zncc < MIN_ZNCC / 2 or not fit.has_strayed(0.5):
+        if match.zncc < film.min_zncc / 2 or not fit.has_strayed(0.5):
             break
-    return match
+    # Two cameras that are busy in the same parts of the image match weakly at any offset.
+    away = max(fit.rigid_zncc(side * _REACH_IN_FRAMES * film.period_us) for side in (-1, 1))
+    is_flat = match.zncc < Film.min_zncc and away > match.zncc / 2
+    return match._replace(zncc=0) if is_flat else match
 
 
 def _care(timeline: Timeline) -> Care:

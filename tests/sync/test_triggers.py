@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.sync import add_stream
 from evdata import EvdataError, stages
 from evdata.core.samples import TRIGGER
+from evdata.formats.source import StreamInfo
 from evdata.sync import triggers
 from tests.support import raw_file
 from tests.sync import scenes
@@ -74,3 +76,14 @@ def test_any_rate_jitter_and_losses(seed):
     assert np.array_equal(train.starts, pulses)
     clock = triggers.match_pattern(own, train.starts, (0, 2 * 10**15))
     assert np.abs(clock.to_recording(own) - pulses[kept]).max() < 0.03 * period
+
+
+def test_pulses_count_once_their_clock_is_declared(dataset):
+    truth = scenes.film(dataset, wandering, seconds=3)
+    add_stream(dataset, "strobe", StreamInfo("triggers"), [np.array(edges(truth), TRIGGER)])
+    stages.sync(dataset, stream="rgb")
+    assert take(dataset).clock("rgb").method == "zncc"
+    stages.sync(dataset, stream="strobe", wired_to="events")
+    stages.sync(dataset, stream="rgb")
+    assert error_us(dataset, truth) <= 2
+    assert stages.sync(dataset, stream="rgb").status == "unchanged"
