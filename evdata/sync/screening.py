@@ -76,9 +76,12 @@ def require_no_jump(timeline: Timeline, film: Film, fit: Fit) -> None:
                 clock = fit.clock.shifted(frames * film.period_us)
                 tables = tabulate(timeline, film, fit.tables.pairs[end], clock, _care(timeline))
                 (probe := Fit(tables, film, fit.warp)).scan()
-                is_elsewhere = _apart(probe.clock, fit.clock) > film.period_us / 2
-                if is_elsewhere and np.median(probe.correlations()[0]) > 0.9 * usual:
-                    raise slipping(_apart(probe.clock, fit.clock))
+                jump_us = _apart(probe.clock, fit.clock)
+                # A near object's parallax can pass for a small jump, but matches less well.
+                share = 0.9 if jump_us > 2 * film.period_us else 0.98
+                is_match = np.median(probe.correlations()[0]) > share * usual
+                if is_match and jump_us > film.period_us / 2:
+                    raise slipping(jump_us)
 
 
 def slipping(by_us: float) -> RefusedError:
