@@ -114,15 +114,16 @@ class RealSense(Device):
         }
         profiles, scale = self._choose(camera), None
         for sensor in camera.query_sensors():
-            if not (own := [p for p in profiles.values() if p in sensor.get_stream_profiles()]):
+            words = {p.stream_type().name for p in sensor.get_stream_profiles()} & profiles.keys()
+            if not words:
                 continue
             for option, value in wanted.items():
                 if sensor.supports(option):
                     sensor.set_option(option, float(value))
             reported[sensor.get_info(rs.camera_info.name)] = _options(sensor)
-            if profiles["depth"] in own:
+            if "depth" in words:
                 scale = float(f"{sensor.get_option(rs.option.depth_units):.6g}")
-            sensor.open(own)
+            sensor.open([profiles[word] for word in words])
             self._stack.callback(sensor.close)
             sensor.start(self._queue)
             self._stack.callback(sensor.stop)
