@@ -123,6 +123,7 @@ def software_realsense(monkeypatch):
     reason = "needs pyrealsense2 and libusb-1.0-0"
     rs = pytest.importorskip("pyrealsense2", reason=reason, exc_type=ImportError)
     camera = rs.software_device()
+    camera.register_info(rs.camera_info.name, "RealSense D435i")
     stereo, colour, motion = map(camera.add_sensor, ("Stereo", "RGB", "Motion"))
 
     def video(sensor, uid, kind, format, bpp, focal):

@@ -126,7 +126,7 @@ def test_a_realsense_brings_its_calibration_and_unwraps_its_clock(dataset, monke
     assert np.allclose(recording["imu"].rows["acceleration"], [0, -9.8, 0])
     assert np.allclose(recording.rig.transform("depth", "rgb") @ [1, 0, 0, 1], [0.015, 1, 0, 1])
     assert recording.rig["rgb"].focal == (60, 60)
-    assert recording.record.take.devices["rgb"].settings["Stereo"]["emitter_enabled"] == 0
+    assert recording.record.take.devices["rgb"].settings["depth"]["emitter_enabled"] == 0
 
 
 @needs_gstreamer

@@ -25,7 +25,7 @@ _STREAMS: dict[str, tuple[str, Kind, str]] = {
 }
 _QUEUE_FRAMES = 2048
 _WRAP_US = 1 << 32
-_IMU_BATCH = 8
+_IMU_BATCH = 4
 
 
 class RealSenseSettings(Settings):
@@ -120,7 +120,7 @@ class RealSense(Device):
             for option, value in wanted.items():
                 if sensor.supports(option):
                     sensor.set_option(option, float(value))
-            reported[sensor.get_info(rs.camera_info.name)] = _options(sensor)
+            reported["+".join(sorted(words))] = _options(sensor)
             if "depth" in words:
                 scale = float(f"{sensor.get_option(rs.option.depth_units):.6g}")
             sensor.open([profiles[word] for word in words])
