@@ -10,7 +10,7 @@ from evdata.core.clock import Clock
 from evdata.core.errors import RefusedError
 from evdata.core.samples import Times
 from evdata.sync import alignment, coarse
-from evdata.sync.films import KEPT_PAIRS, Film
+from evdata.sync.films import Film
 from evdata.sync.fine import DRIFT, OFFSET, READOUT, Fit
 from evdata.sync.screening import (
     MIN_PAIRS,
@@ -80,7 +80,7 @@ def estimate(timeline: Timeline, film: Film, before: Clock) -> Estimate:
 def _refined(timeline: Timeline, film: Film, match: Match) -> Fit:
     _, clock, warp = match
     # A long recording gets a pair a second, for its drift.
-    count = int(np.clip(np.ptp(film.times) / 1e6, _PAIRS, KEPT_PAIRS))
+    count = int(np.clip(np.ptp(film.times) / 1e6, _PAIRS, film.max_pairs))
     for _ in range(_RECENTRINGS):
         if len(pairs := choose_pairs(timeline, film, clock, count)) < MIN_PAIRS:
             require_match(film, 0)

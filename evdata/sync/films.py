@@ -22,10 +22,10 @@ from evdata.sync.timelines import EventTimeline, Steps, Timeline
 
 MIN_FRAMES = 6
 MAX_HOURS = 4
-KEPT_PAIRS = 256
 
 _SHORTEST_PERIOD_US = 24_000
 _EVENT_PERIOD_US = 25_000
+_MAX_PAIRS, _MAX_KEPT_CELLS = 600, 60_000_000
 _STEPS_PER_FRAME = 8
 _INTERPOLATION_ERROR_IN_FRAMES = 0.06
 _NOISE_RANGE = 0.03, 0.12
@@ -51,6 +51,7 @@ class Film(ABC):
         self.extent = extent
         """Of the whole stream, of which the film may be a span."""
         self.period_us = int(np.median(np.diff(times)))
+        self.max_pairs = min(_MAX_PAIRS, _MAX_KEPT_CELLS // view.rows.size)
         self.kept: dict[int, NDArray[np.float16]] = {}
         """Changes that need not be decoded again."""
 
@@ -64,7 +65,7 @@ class Film(ABC):
     def moments(self) -> Floats:
         """(3, pairs): the activity, and its first moments in x and y."""
         moments = np.zeros((3, len(self.times) - 1))
-        stretch, liveliest = -(-len(self.times) // KEPT_PAIRS), 0
+        stretch, liveliest = -(-len(self.times) // self.max_pairs), 0
         for pair in progress.track(range(moments.shape[1]), "activity"):
             change = self.read_change(pair)
             moments[:, pair] = picture_moments(moving(change))
