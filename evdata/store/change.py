@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evdata.core.rig import Rig
+from evdata.store.records import RecordingRecord
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Change:
     recordings: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By recording, then by key, such as `labels/rgb`."""
     rigs: dict[str, Rig] = field(default_factory=dict)
+    records: dict[str, RecordingRecord | None] = field(default_factory=dict)
+    """Recordings to replace whole, or with `None` to remove."""
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,10 @@ class Dataset(Mapping[str, Recording]):
         """The tags of this version."""
         return [tag for tag, version in self.history.tags().items() if version == self.version]
 
+    def at(self, pin: str) -> "Dataset":
+        """The same dataset at a tag or a version number."""
+        return Dataset(self.history, self.history.root(self.history.find(pin)), pin)
+
     def __getitem__(self, name: str) -> Recording:
         if name not in self:
             raise not_found("recording", name, self, self.location)
@@ -46,8 +50,7 @@ class Dataset(Mapping[str, Recording]):
         return isinstance(name, str) and name in self._bucket(self.root, name)
 
     def __iter__(self) -> Iterator[str]:
-        buckets = map(self.history.bucket, self.root.buckets.values())
-        return iter(sorted(name for bucket in buckets for name in bucket))
+        return iter(self.history.addresses(self.root))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -77,7 +80,7 @@ class Dataset(Mapping[str, Recording]):
         return self._record(self.root, name)
 
     def new_part(self, recording: str, stream: str) -> PartWriter:
-        self._check_writable()
+        self.check_writable()
         folder = f"recordings/{check_name('recording', recording)}/{check_name('stream', stream)}"
         self._drafts.append(PartWriter(self.history.storage, folder))
         return self._drafts[-1]
@@ -96,10 +99,10 @@ class Dataset(Mapping[str, Recording]):
 
         Commits by others are no obstacle unless they set one of the same entries differently.
         """
-        self._check_writable()
+        self.check_writable()
         while True:
             head = self.history.root(self.history.latest(self.version))
-            changed = self._applied(change, head)
+            changed = self.applied(change, head)
             if changed == head:
                 self.root = head
                 return False
@@ -110,19 +113,28 @@ class Dataset(Mapping[str, Recording]):
                 return True
             self._drafts = drafts
 
-    def _applied(self, change: Change, head: Root) -> Root:
-        buckets: dict[str, dict[str, Any]] = {}
+    def applied(self, change: Change, head: Root) -> Root:
+        """Store a change's records, and return `head` as it would be with them."""
+        records = dict(change.records)
+        for name, wanted in records.items():
+            seen, current = (self._record(root, name) for root in (self.root, head))
+            self._check_no_clash(name, seen, current, wanted or RecordingRecord())
         for name, entries in change.recordings.items():
+            if name in self and name not in self._bucket(head, name):
+                raise ConflictError(f"another writer removed {name} from {self.location} meanwhile")
             seen, record = self.record(name), self._record(head, name)
+            for key, value in entries.items():
+                self._check_no_clash(f"{key} of {name}", seen.entry(key), record.entry(key), value)
+                record = record.with_entry(key, value)
+            records[name] = record
+        buckets: dict[str, dict[str, Any]] = {}
+        for name, wanted in records.items():
             bucket = buckets.setdefault(bucket_of(name), dict(self._bucket(head, name)))
             if twin := next(
                 (n for n in bucket if n != name and n.casefold() == name.casefold()), ""
             ):
                 raise ConflictError(f"{name!r} and {twin!r} differ only in case; rename one")
-            for key, value in entries.items():
-                self._check_no_clash(f"{key} of {name}", seen.entry(key), record.entry(key), value)
-                record = record.with_entry(key, value)
-            bucket[name] = record
+            bucket[name] = wanted
         rigs = dict(head.rigs)
         for name, rig in change.rigs.items():
             address = self.history.put(rig)
@@ -130,10 +142,12 @@ class Dataset(Mapping[str, Recording]):
             rigs[check_name("rig", name)] = address
         addresses = dict(head.buckets)
         for key, bucket in buckets.items():
-            stored = {
-                n: r if isinstance(r, str) else self.history.put(r) for n, r in bucket.items()
-            }
-            addresses[key] = self.history.put(stored)
+            if stored := {
+                n: r if isinstance(r, str) else self.history.put(r) for n, r in bucket.items() if r
+            }:
+                addresses[key] = self.history.put(stored)
+            else:
+                addresses.pop(key, None)
         return head.model_copy(update={"buckets": addresses, "rigs": rigs})
 
     def _check_no_clash(self, what: str, seen: Any, current: Any, wanted: Any) -> None:
@@ -142,7 +156,7 @@ class Dataset(Mapping[str, Recording]):
                 f"another writer changed {what} in {self.location} meanwhile; run this again"
             )
 
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         if self.pin is not None:
             raise ConflictError(
                 f"{self.location}@{self.pin} is a fixed version; to write, leave out @{self.pin}"
@@ -153,7 +167,7 @@ class Dataset(Mapping[str, Recording]):
 
     def _record(self, root: Root, name: str) -> RecordingRecord:
         address = self._bucket(root, name).get(name)
-        return self.history.get(address, RecordingRecord) if address else RecordingRecord()
+        return self.history.recording(address) if address else RecordingRecord()
 
 
 def open(location: str | Path, create: bool = False) -> Dataset:
@@ -170,12 +184,7 @@ def open(location: str | Path, create: bool = False) -> Dataset:
                 "`evdata ingest`"
             )
         _check_unused(history)
-    if pin is None:
-        return Dataset(history, history.root(latest))
-    version = int(pin) if pin.isdecimal() else history.tagged(pin)
-    if not 1 <= version <= latest:
-        raise NotFoundError(f"no version {version} in {location}; they run from 1 to {latest}")
-    return Dataset(history, history.root(version), pin)
+    return Dataset(history, history.root(latest if pin is None else history.find(pin)), pin)
 
 
 def is_dataset(location: str) -> bool:
@@ -183,10 +192,9 @@ def is_dataset(location: str) -> bool:
 
 
 def _find(location: str) -> tuple[History, str | None]:
-    whole = History(storage_at(location))
     folder, at, pin = location.rpartition("@")
-    if not at or "/" in pin or whole.latest():
-        return whole, None
+    if not at or "/" in pin or ("://" not in location and History(storage_at(location)).latest()):
+        return History(storage_at(location)), None
     return History(storage_at(folder)), pin
 
 

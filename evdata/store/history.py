@@ -5,22 +5,24 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from evdata.core.errors import ConflictError, CorruptError, FormatError, not_found
+from evdata.core.errors import ConflictError, CorruptError, FormatError, NotFoundError, not_found
 from evdata.core.model import Model, check_name, digest
-from evdata.store.records import FORMAT_VERSION, Root
+from evdata.store.records import FORMAT_VERSION, Digest, RecordingRecord, Root
 from evdata.store.storage import Storage
 
 _Record = TypeVar("_Record", bound=Model)
 
-FOLDERS = ("recordings", "records", "tags", "versions")
+FOLDERS = ("expired", "recordings", "records", "tags", "versions")
+_BUCKET = TypeAdapter(dict[str, Digest])
 
 
 class History:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         self._records: dict[str, Any] = {}
+        self._written: set[str] = set()
 
     def latest(self, known: int = 0) -> int:
         """Versions count up from 1 with no holes, so a few probes find the last at any size."""
@@ -30,6 +32,24 @@ class History:
         while step := step // 2:
             known += step * self.storage.exists(_version_key(known + step))
         return known
+
+    def find(self, pin: str) -> int:
+        """The version that a tag or a number stands for, if its data is still there."""
+        version, latest = int(pin) if pin.isdecimal() else self.tagged(pin), self.latest()
+        if not 1 <= version <= latest:
+            raise NotFoundError(
+                f"no version {version} in {self.storage.location}; they run from 1 to {latest}"
+            )
+        if pin.isdecimal() and version <= self.expired() and version not in self.tags().values():
+            raise self._expired_error(version)
+        return version
+
+    def expired(self) -> int:
+        """Up to this version, only tagged ones keep their data."""
+        return max((int(n) for n in self.storage.names("expired") if n.isdecimal()), default=0)
+
+    def expire(self, version: int) -> None:
+        self.storage.create(f"expired/{version:08}", b"")
 
     def root(self, version: int) -> Root:
         if version == 0:
@@ -43,19 +63,30 @@ class History:
             update={"version": root.version + 1, "time": now, "message": message}
         )
         made = self.storage.create(_version_key(root.version), root.model_dump_json().encode())
-        return root if made else None
+        # A request that was sent again after a lost answer is turned down by its own first try.
+        return root if made or self.root(root.version) == root else None
 
     def put(self, record: Model | dict[str, str]) -> str:
         value = record.model_dump(mode="json") if isinstance(record, Model) else record
         data = json.dumps(value, separators=(",", ":")).encode()
-        self.storage.create(_record_key(digest(data)), data)
-        return digest(data)
+        if (address := digest(data)) not in self._written:
+            self.storage.create(_record_key(address), data)
+            self._written.add(address)
+        return address
 
     def get(self, address: str, model: type[_Record]) -> _Record:
         return self._record(address, model.model_validate_json)
 
     def bucket(self, address: str | None) -> dict[str, str]:
-        return self._record(address, json.loads) if address else {}
+        return self._record(address, _bucket_from) if address else {}
+
+    def recording(self, address: str) -> RecordingRecord:
+        return self._record(address, _recording_from)
+
+    def addresses(self, root: Root) -> dict[str, str]:
+        """The address of each recording's record."""
+        buckets = map(self.bucket, root.buckets.values())
+        return dict(sorted(pair for bucket in buckets for pair in bucket.items()))
 
     def tags(self) -> dict[str, int]:
         files = (name for name in self.storage.names("tags") if not name.startswith("."))
@@ -71,7 +102,12 @@ class History:
         """Return whether the tag is new."""
         if check_name("tag", name).isdigit():
             raise FormatError(f"the tag {name!r} would read as a version number; use v{name}")
-        if self.storage.create(f"tags/{name}.json", json.dumps({"version": version}).encode()):
+        key, was_tagged = f"tags/{name}.json", version in self.tags().values()
+        if self.storage.create(key, json.dumps({"version": version}).encode()):
+            # gc marks versions first and reads tags second, so one of the two sees the other.
+            if version <= self.expired() and not was_tagged:
+                self.storage.remove(key)
+                raise self._expired_error(version)
             return True
         if (other := self.tagged(name)) != version:
             raise ConflictError(
@@ -79,6 +115,12 @@ class History:
                 "choose another name"
             )
         return False
+
+    def _expired_error(self, version: int) -> NotFoundError:
+        return NotFoundError(
+            f"version {version} of {self.storage.location} was expired by `evdata gc`; use a "
+            f"tagged one, or one after {self.expired()}"
+        )
 
     def _record(self, address: str, parse: Callable[[bytes], Any]) -> Any:
         def checked(data: bytes) -> Any:
@@ -111,6 +153,18 @@ class History:
 def bucket_of(recording: str) -> str:
     # Names that differ only in case share a bucket, so that their clash is cheap to find.
     return f"{int(digest(recording.casefold().encode()), 16) % 64:02}"
+
+
+def _bucket_from(data: bytes) -> dict[str, str]:
+    # Names become paths in exports and copies, and the dataset may be a stranger's.
+    return {check_name("recording", n): a for n, a in _BUCKET.validate_json(data).items()}
+
+
+def _recording_from(data: bytes) -> RecordingRecord:
+    record = RecordingRecord.model_validate_json(data)
+    for name in (*record.streams, *record.labels, *record.edits):
+        check_name("stream", name)
+    return record
 
 
 def _version_key(version: int) -> str:

@@ -1,16 +1,27 @@
-"""The few file operations that a dataset needs, on local disk or behind an fsspec URL."""
+"""The few file operations that a dataset needs, and their form on local disk."""
 
 import os
 import secrets
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from evdata.core.errors import NotReadyError, one_line
+from evdata.core.lazy import load, require_extra
+
+BULK_BYTES = 1 << 24
+"""Reads this long are for checking and copying whole files, and go past any cache."""
 
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_BACK_ENDS = {"http": "web:WebStorage", "https": "web:WebStorage", "hf": "web:HubStorage"}
+
+
+class FileInfo(NamedTuple):
+    size: int
+    time: float
+    """When it was last written, in seconds since the epoch."""
 
 
 class Storage(ABC):
@@ -30,6 +41,14 @@ class Storage(ABC):
         """What a folder holds; nothing if there is no such folder."""
 
     @abstractmethod
+    def files(self, key: str) -> dict[str, FileInfo]:
+        """Every file below a folder, by key."""
+
+    @abstractmethod
+    def store(self, key: str, blocks: Iterable[bytes]) -> int:
+        """Make a whole file appear at once, in place of any that is there. Return its size."""
+
+    @abstractmethod
     def create(self, key: str, data: bytes) -> bool:
         """Make a whole file appear at once, unless one is there. Return whether it was made."""
 
@@ -43,12 +62,17 @@ class Storage(ABC):
 
     @abstractmethod
     def remove(self, key: str) -> None:
-        """Delete a folder with all that it holds."""
+        """Delete a file, or a folder with all that it holds."""
 
 
 def storage_at(location: str) -> Storage:
     location = location.removeprefix("file://")
-    return RemoteStorage(location) if "://" in location else LocalStorage(location)
+    scheme, is_url, _ = location.partition("://")
+    if not is_url:
+        return LocalStorage(location)
+    if scheme in ("hf", "s3"):
+        require_extra("publish")
+    return load(f"evdata.store.{_BACK_ENDS.get(scheme, 'remote:RemoteStorage')}")(location)
 
 
 class LocalStorage(Storage):
@@ -78,8 +102,30 @@ class LocalStorage(Storage):
         folder = self._root / key
         return sorted(entry.name for entry in folder.iterdir()) if folder.is_dir() else []
 
+    def files(self, key: str) -> dict[str, FileInfo]:
+        found = {}
+        for folder, _, names in os.walk(self._root / key):
+            for path in (Path(folder, name) for name in names):
+                with suppress(FileNotFoundError):
+                    about = path.stat()
+                    # A copied file may keep its old mtime, but not its ctime.
+                    info = FileInfo(about.st_size, max(about.st_mtime, about.st_ctime))
+                    found[path.relative_to(self._root).as_posix()] = info
+        return found
+
+    def store(self, key: str, blocks: Iterable[bytes]) -> int:
+        draft = draft_of(key)
+        try:
+            with self.begin(draft) as file:
+                size = sum(map(file.write, blocks))
+                self.finish(file)
+            (self._root / draft).replace(self._root / key)
+        finally:
+            (self._root / draft).unlink(missing_ok=True)
+        return size
+
     def create(self, key: str, data: bytes) -> bool:
-        draft = f"{key.rpartition('/')[0]}/.{secrets.token_hex(8)}"
+        draft = draft_of(key)
         self._write(draft, data)
         try:
             try:
@@ -94,6 +140,10 @@ class LocalStorage(Storage):
 
     def begin(self, key: str) -> BinaryIO:
         path = self._root / key
+        # Another process may remove the new folder as empty, before the file is in it.
+        with suppress(FileNotFoundError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            return path.open("xb")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path.open("xb")
 
@@ -104,6 +154,9 @@ class LocalStorage(Storage):
 
     def remove(self, key: str) -> None:
         path = self._root / key
+        if path.is_file():
+            path.unlink(missing_ok=True)
+            return
         shutil.rmtree(path, ignore_errors=True)
         emptied = path.parents[: key.count("/") + (not self._was_there)]
         with suppress(OSError):
@@ -116,43 +169,6 @@ class LocalStorage(Storage):
         self.finish(file)
 
 
-class RemoteStorage(Storage):
-    def __init__(self, location: str) -> None:
-        import fsspec
-
-        self.location = location
-        try:
-            self._files, root = fsspec.url_to_fs(location)
-        except (ImportError, ValueError) as error:
-            raise NotReadyError(f"cannot open {location}: {one_line(error)}") from None
-        self._root = root.rstrip("/")
-
-    def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes:
-        return self._files.cat_file(f"{self._root}/{key}", start=start or None, end=stop)
-
-    def exists(self, key: str) -> bool:
-        self._files.invalidate_cache()
-        return self._files.exists(f"{self._root}/{key}")
-
-    def names(self, key: str) -> list[str]:
-        if not self.exists(key):
-            return []
-        paths = self._files.ls(f"{self._root}/{key}", detail=False)
-        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
-
-    def create(self, key: str, data: bytes) -> bool:
-        try:
-            self._files.pipe_file(f"{self._root}/{key}", data, mode="create")
-        except FileExistsError:
-            return False
-        return True
-
-    def begin(self, key: str) -> BinaryIO:
-        return self._files.open(f"{self._root}/{key}", "wb")
-
-    def finish(self, file: BinaryIO) -> None:
-        file.close()
-
-    def remove(self, key: str) -> None:
-        with suppress(FileNotFoundError):
-            self._files.rm(f"{self._root}/{key}", recursive=True)
+def draft_of(key: str) -> str:
+    folder, slash, _ = key.rpartition("/")
+    return f"{folder}{slash}.{secrets.token_hex(8)}"

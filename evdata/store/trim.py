@@ -1,0 +1,120 @@
+"""Cuts a recording down to one stretch. Only the parts at its two ends are written again."""
+
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from evdata.core import progress
+from evdata.core.errors import FormatError
+from evdata.core.samples import Frame
+from evdata.store.change import Change, Outcome
+from evdata.store.dataset import Dataset
+from evdata.store.event_stream import EventStream
+from evdata.store.event_writer import EventWriter
+from evdata.store.frame_stream import FrameStream, FrameWriter
+from evdata.store.parts import PartReader
+from evdata.store.record_edits import check_closed, settled, with_faults
+from evdata.store.recording import Recording
+from evdata.store.records import Part, Provenance, RecordingRecord
+from evdata.store.remux import remuxed
+from evdata.store.reviews import restricted
+from evdata.store.row_stream import RowStream, RowWriter
+from evdata.store.stages import Trim
+
+_BLOCK_EVENTS = 1 << 20
+_FOREVER = 1 << 60
+_KEY = "provenance/trim"
+
+
+def trim(dataset: Dataset, options: Trim) -> Outcome:
+    lines, spans = [], {}
+    for recording in progress.track(dataset.select(options.recording), "trim"):
+        check_closed(recording)
+        asked = options.model_dump(include={"start", "end"})
+        earlier = recording.record.entry(_KEY)
+        # Seconds count from the start, which trimming moves, so a rerun would cut again.
+        if earlier and earlier.options == asked:
+            lines.append(f"{recording.name}: {earlier.summary} (unchanged)")
+            continue
+        span, summary = _span(recording, options)
+        made = Provenance(
+            stage="trim", options=asked, inputs={}, outputs=(), summary=summary, facts={}
+        )
+        record = _trimmed(recording, span).with_entry(_KEY, made)
+        dataset.commit(Change(records={recording.name: record}), f"trim: {recording.name}")
+        lines.append(f"{recording.name}: {summary}")
+        spans[recording.name] = {name: len(stream) for name, stream in recording.items()}
+    return Outcome("\n".join(lines), {"kept": spans}, unchanged=not spans)
+
+
+def _span(recording: Recording, options: Trim) -> tuple[tuple[int, int], str]:
+    if not recording:
+        raise FormatError(f"{recording.name} holds no data; use `evdata remove`")
+    recording.clocks_between(*recording)
+    reference = next(iter(recording.names("events") or recording))
+    first, stop = recording[reference].span
+    t0 = first + round(options.start * 1e6) if options.start else -_FOREVER
+    t1 = _FOREVER if options.end is None else first + round(options.end * 1e6)
+    seconds = (stop - first) / 1e6
+    if not _count(recording[reference], t0, t1):
+        raise FormatError(
+            f"{reference} of {recording.name} lasts {seconds:.3f} s, and has nothing in that "
+            "stretch; give seconds from its start"
+        )
+    return (t0, t1), f"kept {(min(t1, stop) - max(t0, first)) / 1e6:.3f} of {seconds:.3f} s"
+
+
+def _count(stream: Any, t0: int, t1: int) -> int:
+    if isinstance(stream, EventStream):
+        return stream.count(t0, t1)
+    return int(np.ptp(np.searchsorted(stream.times, [t0, t1])))
+
+
+def _trimmed(recording: Recording, span: tuple[int, int]) -> RecordingRecord:
+    record = recording.record
+    own = {name: [recording.clock(name).first_device_time(t) for t in span] for name in recording}
+    for name, stream in record.streams.items():
+        t0, t1 = own[name]
+        parts = tuple(new for part in stream.parts for new in _cut(recording, name, part, t0, t1))
+        kept = stream.model_copy(update={"parts": parts}) if parts else None
+        record = record.with_entry(f"streams/{name}", kept)
+        for section in ("labels", "edits"):
+            for label_set, layer in getattr(record, section).items():
+                if layer.stream == name:
+                    labels = restricted(recording.labels._read(layer), np.array([[t0, t1]]))
+                    cut = recording.labels.store_own(label_set, labels) if kept else None
+                    record = record.with_entry(f"{section}/{label_set}", cut)
+    record = settled(recording, record)
+    return with_faults(record, lambda f: f.t0 < own[f.stream][1] and own[f.stream][0] < f.t1)
+
+
+def _cut(recording: Recording, name: str, part: Part, t0: int, t1: int) -> tuple[Part, ...]:
+    """What is left of a part between two of its own times."""
+    if part.t_last < t0 or t1 <= part.t_first:
+        return ()
+    if t0 <= part.t_first and part.t_last < t1:
+        return (part,)
+    storage, kind = recording.dataset.history.storage, part.attributes["kind"]
+    alone = storage, name, recording.record.streams[name].model_copy(update={"parts": (part,)})
+    new_part = partial(recording.dataset.new_part, recording.name, name)
+    if kind == "events":
+        events, writer = EventStream(*alone), EventWriter(new_part)
+        first, stop = events.count_before(t0), events.count_before(t1)
+        with ExitStack() as threads:
+            threads.callback(writer.stop)
+            for start in range(first, stop, _BLOCK_EVENTS):
+                writer.append(events.rows(start, min(start + _BLOCK_EVENTS, stop)))
+            return writer.close()
+    if kind == "rows":
+        rows = RowWriter(new_part)
+        rows.append(RowStream(*alone).window(t0, t1))
+        return rows.close()
+    frames, pictures = FrameStream(*alone), FrameWriter(new_part)
+    first, stop = np.searchsorted(frames.times, [t0, t1]).tolist()
+    if kind == "video" and first < stop:
+        return remuxed(PartReader(storage, part), first, stop, new_part)
+    for number in range(first, stop):
+        pictures.append(Frame(int(frames.times[number]), frames[number]))
+    return pictures.close()
