@@ -9,7 +9,7 @@ from typing import Any, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from evdata.core.stage import Stage
+from evdata.core.stage import SCHEDULER_HELP, Scope, Stage
 
 _GROUPS = {
     "simulate": "Make recordings whose truth is known.",
@@ -36,6 +36,8 @@ def add_stage(root: click.Group, stage: Stage) -> None:
         assert isinstance(inner, Group)
         group = inner
     parameters = [_parameter(stage, key, field) for key, field in stage.fields.items()]
+    if stage.scope is Scope.RECORDING:
+        parameters.append(click.Option(["--scheduler"], metavar="ADDRESS", help=SCHEDULER_HELP))
     parameters.append(
         click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document.")
     )
@@ -82,14 +84,16 @@ def _parameter(stage: Stage, key: str, field: FieldInfo) -> click.Parameter:
 
 def _run(stage: Stage, values: dict[str, Any], as_json: bool) -> int:
     from evdata.cli.progress import terminal_progress
+    from evdata.recipe.cluster import connected
     from evdata.recipe.runner import run_stage
 
+    scheduler = values.pop("scheduler") if stage.scope is Scope.RECORDING else None
     options = stage.options.parse(
         {key: value for key, value in values.items() if value not in (None, ())}
     )
     # Whatever a library prints must not mix with the result.
-    with redirect_stdout(sys.stderr), terminal_progress():
-        result = run_stage(stage, options)
+    with redirect_stdout(sys.stderr), terminal_progress(), connected(scheduler) as cluster:
+        result = run_stage(stage, options, cluster)
     if as_json:
         click.echo(json.dumps(result.as_json(), indent=2))
     elif result.summary:

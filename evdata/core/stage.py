@@ -50,6 +50,8 @@ def _as_pairs(value: Any) -> Any:
     return dict(item.split("=", 1) for item in items)
 
 
+SCHEDULER_HELP = "The address of a Dask scheduler, whose workers then take one recording each."
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 """A string, for which Python callers may pass a `Path`."""
 Texts = Annotated[list[str], BeforeValidator(_as_texts, json_schema_input_type=list[str] | str)]
@@ -117,6 +119,9 @@ class Stage:
     """A function from options to a `Plan`, for stages that do not just select recordings."""
     skips_calibration: bool = False
     """Whether calibration takes are left out unless they are named."""
+    verdict: str | None = None
+    """A function from the dataset, the options and each recording's facts to one `Outcome`, and
+    the reason why the stage fails, if it does."""
 
     @property
     def description(self) -> str:

@@ -1,9 +1,42 @@
 from pathlib import Path
+from typing import Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from evdata.core.stage import LocalPath, RecordingOptions, Scope, Stage, Text
+from evdata.core.errors import suggest
+from evdata.core.stage import LocalPath, Names, RecordingOptions, Scope, Stage, Text
 from evdata.formats.hints import Hints
+
+Kind = Literal[
+    "gap",
+    "drop",
+    "partial",
+    "saturation",
+    "hot-pixels",
+    "flicker",
+    "sync",
+    "calibration",
+    "stale-labels",
+    "empty-boxes",
+    "class-balance",
+    "duplicate",
+    "leak",
+]
+
+
+class Check(RecordingOptions):
+    """Look for faults in sensor data, sync, calibration, labels and splits. Fails on any."""
+
+    allow: Names = []
+    """Kinds of finding to accept, such as hot-pixels,flicker."""
+
+    @field_validator("allow")
+    @classmethod
+    def _known(cls, kinds: list[str]) -> list[str]:
+        for kind in kinds:
+            if kind not in get_args(Kind):
+                raise ValueError(f"no such kind of finding; {suggest(kind, get_args(Kind))}")
+        return kinds
 
 
 class Info(Hints):
@@ -24,9 +57,16 @@ class Report(RecordingOptions):
     """How many recordings get pictures. The table lists them all."""
 
 
+_SELECTED = ("dataset", "recording")
 STAGES = (
     Stage(
-        "report", Report, "evdata.quality.report:report", Scope.DATASET, ("dataset", "recording")
+        "check",
+        Check,
+        "evdata.quality.check:check",
+        Scope.RECORDING,
+        _SELECTED,
+        verdict="evdata.quality.check:verdict",
     ),
+    Stage("report", Report, "evdata.quality.report:report", Scope.DATASET, _SELECTED),
     Stage("info", Info, "evdata.quality.info:info", Scope.NONE, ("path",)),
 )

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from evdata.core.stage import LocalPath, Options, Pairs, Scope, Stage, Text
+from pydantic import Field
+
+from evdata.core.stage import SCHEDULER_HELP, LocalPath, Options, Pairs, Scope, Stage, Text
 
 
 class Run(Options):
@@ -12,6 +14,7 @@ class Run(Options):
     """A YAML file, or the name of a shipped recipe: drone or drone-sim."""
     params: Pairs = {}
     """The recipe's parameters, as KEY=VALUE."""
+    scheduler: str | None = Field(None, description=SCHEDULER_HELP)
 
 
 class Demo(Options):

@@ -20,6 +20,10 @@ class Result:
     error: str | None = None
     """One line on what failed, be it everything or only some recordings."""
 
+    @classmethod
+    def failure(cls, reason: str) -> "Result":
+        return cls("failed", reason, error=reason)
+
     def as_json(self) -> dict[str, Any]:
         document = {"status": self.status, "summary": self.summary, **self.facts}
         if self.recordings:

@@ -7,27 +7,34 @@ from typing import Any
 
 from evdata.core import progress
 from evdata.core.errors import EvdataError, one_line
+from evdata.recipe.cluster import Cluster, connected
 from evdata.recipe.commands import Run
 from evdata.recipe.document import Step, load_steps
 from evdata.recipe.result import Result
 from evdata.recipe.runner import run_stage
 
 
-def run(recipe: str | Path, **params: Any) -> Result:
+def run(recipe: str | Path, *, scheduler: str | None = None, **params: Any) -> Result:
     """Run a recipe file or a shipped recipe. Raises an `EvdataError` if anything failed."""
     texts = {key: "" if value is None else str(value) for key, value in params.items()}
-    return run_recipe(Run.parse({"recipe": recipe, "params": texts})).checked()
+    options = Run.parse({"recipe": recipe, "params": texts, "scheduler": scheduler})
+    return run_recipe(options).checked()
 
 
 def run_recipe(options: Run) -> Result:
-    """A step that fails for some recordings lets the rest go on; one that fails for all stops."""
     steps = load_steps(options.recipe, options.params)
+    with connected(options.scheduler) as cluster:
+        return _run_steps(steps, cluster)
+
+
+def _run_steps(steps: list[Step], cluster: Cluster | None) -> Result:
+    """A step that fails for some recordings lets the rest go on; one that fails for all stops."""
     reports: list[dict[str, Any]] = []
     errors = []
     for number, step in enumerate(steps, 1):
         progress.say(f"[{number}/{len(steps)}] {step.stage.name}")
         started = time.monotonic()
-        result = _run_step(step)
+        result = _run_step(step, cluster)
         seconds = round(time.monotonic() - started, 1)
         reports.append({"stage": step.stage.name, "seconds": seconds, **result.as_json()})
         if result.summary:
@@ -43,8 +50,8 @@ def run_recipe(options: Run) -> Result:
     )
 
 
-def _run_step(step: Step) -> Result:
+def _run_step(step: Step, cluster: Cluster | None) -> Result:
     try:
-        return run_stage(step.stage, step.options)
+        return run_stage(step.stage, step.options, cluster)
     except (EvdataError, OSError) as error:
         return Result("failed", "", error=one_line(error))

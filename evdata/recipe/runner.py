@@ -4,19 +4,19 @@ from collections import Counter
 from typing import get_args
 
 from evdata.core import progress
-from evdata.core.errors import EvdataError, NotFoundError, one_line
+from evdata.core.errors import NotFoundError
 from evdata.core.lazy import load, require_extra
-from evdata.core.model import check_name
 from evdata.core.stage import DatasetOptions, Options, Plan, RecordingOptions, Scope, Stage
+from evdata.recipe.cluster import Cluster
+from evdata.recipe.job import Job, run_here
 from evdata.recipe.result import Result, Status
-from evdata.store import provenance
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.dataset import open as open_dataset
-from evdata.store.recording import Recording
 
 
-def run_stage(stage: Stage, options: Options) -> Result:
+def run_stage(stage: Stage, options: Options, cluster: Cluster | None = None) -> Result:
+    """A cluster takes the stages that work recording by recording. The others run here."""
     for extra in options.extras():
         require_extra(extra)
     if stage.scope is Scope.NONE:
@@ -25,7 +25,11 @@ def run_stage(stage: Stage, options: Options) -> Result:
     assert isinstance(options, DatasetOptions)
     dataset = open_dataset(options.dataset, create=stage.creates)
     if stage.scope is Scope.RECORDING:
-        return _run_plan(stage, dataset, _plan(stage, dataset, options))
+        plan = _plan(stage, dataset, options)
+        results = _run_plan(stage, dataset, plan, cluster)
+        if stage.verdict:
+            return _judged(stage.verdict, dataset, options, results)
+        return _gathered(stage, dataset, plan, results)
     with dataset.drafting():
         outcome = load(stage.function)(dataset, options)
         committed = bool(outcome.change and dataset.commit(outcome.change, stage.name))
@@ -49,12 +53,26 @@ def _plan(stage: Stage, dataset: Dataset, options: Options) -> Plan:
     return Plan({recording.name: options for recording in chosen})
 
 
-def _run_plan(stage: Stage, dataset: Dataset, plan: Plan) -> Result:
+def _run_plan(
+    stage: Stage, dataset: Dataset, plan: Plan, cluster: Cluster | None
+) -> dict[str, Result]:
     if plan.previews is not None:
-        results = {name: Result("planned", files) for name, files in plan.previews.items()}
-    else:
-        jobs = progress.track(plan.jobs.items(), stage.name)
-        results = {name: _run_job(stage, dataset, name, options) for name, options in jobs}
+        return {name: Result("planned", files) for name, files in plan.previews.items()}
+    jobs = [Job(stage, name, options) for name, options in plan.jobs.items()]
+    here = ((job.recording, run_here(job, dataset)) for job in jobs)
+    finished = cluster.run(jobs, dataset) if cluster else here
+    results = dict(progress.track(finished, stage.name, len(jobs)))
+    return {name: results[name] for name in plan.jobs}
+
+
+def _judged(verdict: str, dataset: Dataset, options: Options, results: dict[str, Result]) -> Result:
+    documents = {name: result.as_json() for name, result in results.items()}
+    outcome, error = load(verdict)(dataset, options, documents)
+    facts = {"version": dataset.version} | outcome.facts
+    return Result("failed" if error else "done", outcome.summary, facts, error=error)
+
+
+def _gathered(stage: Stage, dataset: Dataset, plan: Plan, results: dict[str, Result]) -> Result:
     counts = Counter(result.status for result in results.values())
     lines = [f"{name}: {_line(result)}" for name, result in results.items() if not result.error]
     failed = {name: result.error for name, result in results.items() if result.error}
@@ -75,22 +93,3 @@ def _run_plan(stage: Stage, dataset: Dataset, plan: Plan) -> Result:
 
 def _line(result: Result) -> str:
     return f"{result.summary} (unchanged)" if result.status == "unchanged" else result.summary
-
-
-def _run_job(stage: Stage, dataset: Dataset, name: str, options: Options) -> Result:
-    try:
-        recording = (
-            Recording(dataset, check_name("recording", name)) if stage.creates else dataset[name]
-        )
-        identity = provenance.identity(options)
-        if made := provenance.already_made(recording, stage.name, identity):
-            return Result("unchanged", made.summary, made.facts)
-        with dataset.drafting():
-            outcome: Outcome = load(stage.function)(recording, options)
-            if outcome.change is None:
-                return Result("unchanged", outcome.summary, outcome.facts)
-            change = provenance.stamped(recording, stage.name, identity, outcome)
-            return _result(outcome, dataset.commit(change, f"{stage.name}: {name}"))
-    except (EvdataError, OSError) as error:
-        reason = one_line(error)
-        return Result("failed", reason, error=reason)

@@ -1,0 +1,82 @@
+"""What a check reports."""
+
+import shlex
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evdata.core.labels import Spans
+from evdata.core.model import Model
+from evdata.quality.stages import Kind
+from evdata.store.recording import Recording
+
+_MAX_SPANS = 10
+
+
+class Finding(Model):
+    kind: Kind
+    recording: str
+    stream: str
+    t0: int
+    t1: int
+    """The half-open span, in microseconds on the recording's clock."""
+    start_s: float
+    end_s: float
+    """The same span, in seconds from the start."""
+    message: str
+    fix: str
+
+    def __str__(self) -> str:
+        span = f"{self.start_s:.3f} to {self.end_s:.3f} s"
+        return f"{self.kind}, {self.stream}, {span}: {self.message}"
+
+
+def found(
+    kind: Kind,
+    recording: Recording,
+    stream: str,
+    message: str,
+    fix: str,
+    span: tuple[int, int] | None = None,
+) -> Finding:
+    """By default it concerns the whole stream."""
+    t0, t1 = map(int, span or recording[stream].span)
+    start = start_of(recording, stream)
+    return Finding(
+        kind=kind,
+        recording=recording.name,
+        stream=stream,
+        t0=t0,
+        t1=t1,
+        start_s=(t0 - start) / 1e6,
+        end_s=(t1 - start) / 1e6,
+        message=message,
+        fix=fix,
+    )
+
+
+def start_of(recording: Recording, stream: str) -> int:
+    """The recording's start. A stream that is not on its clock has only its own."""
+    if recording.clock(stream).method != "unsynced":
+        stream = next(iter(recording.names("events") or recording))
+    return recording[stream].span[0]
+
+
+def command(stage: str, recording: Recording, *words: object) -> str:
+    """A line that can be pasted into a shell."""
+    arguments = recording.dataset.location, recording.name, *words
+    return f"evdata {stage} {shlex.join(map(str, arguments))}"
+
+
+def runs(marked: NDArray[np.bool_]) -> Spans:
+    """The half-open ranges of positions that are marked."""
+    return np.flatnonzero(np.diff(np.r_[False, marked, False])).reshape(-1, 2)
+
+
+def few(spans: Spans) -> Iterator[tuple[tuple[int, int], Spans]]:
+    """Spans in groups, joined where they are closest, so that no fault fills a page."""
+    if len(spans):
+        pauses = spans[1:, 0] - spans[:-1, 1]
+        for group in np.split(spans, np.sort(np.argsort(-pauses)[: _MAX_SPANS - 1]) + 1):
+            yield (int(group[0, 0]), int(group[-1, 1])), group
