@@ -1,14 +1,16 @@
 """Derives a command from a stage. Values stay text here; the options model converts them."""
 
 import json
+import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any, get_origin
 
 import click
 from pydantic.fields import FieldInfo
 
+from evdata.core.errors import FormatError
 from evdata.core.stage import SCHEDULER_HELP, Scope, Stage
 
 _GROUPS = {
@@ -87,13 +89,20 @@ def _run(stage: Stage, values: dict[str, Any], as_json: bool) -> int:
     from evdata.recipe.cluster import connected
     from evdata.recipe.runner import run_stage
 
+    is_team = "TORCHELASTIC_RUN_ID" in os.environ and os.environ["WORLD_SIZE"] != "1"
+    if is_team and not stage.name.startswith("train"):
+        raise FormatError(f"only `train` runs under torchrun; run `{stage.name}` on its own")
+    is_heard = not is_team or os.environ["RANK"] == "0"
     scheduler = values.pop("scheduler") if stage.scope is Scope.RECORDING else None
     options = stage.options.parse(
         {key: value for key, value in values.items() if value not in (None, ())}
     )
     # Whatever a library prints must not mix with the result.
-    with redirect_stdout(sys.stderr), terminal_progress(), connected(scheduler) as cluster:
+    bars = terminal_progress() if is_heard else nullcontext()
+    with redirect_stdout(sys.stderr), bars, connected(scheduler) as cluster:
         result = run_stage(stage, options, cluster)
+    if not is_heard:
+        return 0
     if as_json:
         click.echo(json.dumps(result.as_json(), indent=2))
     elif result.summary:

@@ -3,11 +3,10 @@
 from fractions import Fraction
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from evdata.core import progress
-from evdata.core.boxes import corners
+from evdata.core.boxes import BOX
 from evdata.core.errors import FormatError, NotReadyError
 from evdata.core.labels import Labels
 from evdata.core.samples import Image, nearest_index
@@ -15,7 +14,7 @@ from evdata.export.clips import staleness
 from evdata.export.image_sets import events_picture
 from evdata.export.selection import Selection
 from evdata.formats.video import write_video
-from evdata.represent.brightness import colour
+from evdata.represent import drawing
 from evdata.store.depth_stream import DepthStream
 from evdata.store.event_stream import EventStream
 from evdata.store.frame_stream import FrameStream
@@ -24,9 +23,6 @@ from evdata.store.recording import Recording
 MAX_HOURS = 12
 _USUAL_RATE_HZ, _RATES_KEPT_HZ = Fraction(30), (15, 61)
 _HEIGHTS_PX = (360, 720)
-_HALF_COLOUR_M = 3
-_TEXT_RGB = (255, 255, 255)
-_CLASS_RGB = ((70, 255, 110), (255, 170, 40), (255, 90, 220), (60, 220, 255), (255, 240, 70))
 
 
 def write_preview(path: Path, recording: Recording, names: list[str], selection: Selection) -> None:
@@ -45,7 +41,7 @@ def write_preview(path: Path, recording: Recording, names: list[str], selection:
             _panel(stream, boxes, t, height, selection.options.window_us)
             for stream, boxes in zip(streams, labels, strict=True)
         ]
-        _write(panels[0], f"{(t - start) / 1e6:.2f} s", (8, height - 10), _TEXT_RGB)
+        drawing.write(panels[0], f"{(t - start) / 1e6:.2f} s", (8, height - 10))
         return np.hstack(panels)
 
     write_video(path, map(picture, progress.track(times, recording.name)), rate_hz)
@@ -86,36 +82,16 @@ def _instants(
 def _panel(
     stream: EventStream | FrameStream, labels: Labels | None, t: int, height: int, window_us: int
 ) -> Image:
-    scale = height / stream.size[1]
-    size = max(round(stream.size[0] * scale / 2) * 2, 2), height
+    size = max(round(stream.size[0] * height / stream.size[1] / 2) * 2, 2), height
     if isinstance(stream, EventStream):
         image = events_picture(stream, t, window_us)
     elif (number := stream.nearest(t)) is None:
         image, labels = np.zeros((1, 1, 3), np.uint8), None
     else:
         t, pixels = int(stream.times[number]), stream[number]
-        image = _depth_picture(pixels) if isinstance(stream, DepthStream) else colour(pixels)
-    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST_EXACT
-    panel = cv2.resize(image, size, interpolation=how)
+        image = drawing.depth_picture(pixels) if isinstance(stream, DepthStream) else pixels
     is_unlabelled = labels is not None and not labels.covers(t)
-    if labels is not None and not is_unlabelled:
-        boxes = labels.nearest(t)
-        edges = np.rint(corners(boxes) * scale).astype(int).tolist()
-        for (left, top, right, bottom), class_id in zip(edges, boxes["class_id"], strict=True):
-            shade = _CLASS_RGB[class_id % len(_CLASS_RGB)]
-            cv2.rectangle(panel, (left - 1, top - 1), (right, bottom), shade, 2)
-            _write(panel, labels.classes[class_id], (left, top - 6), shade)
-    _write(panel, stream.name + " (unlabelled)" * is_unlabelled, (8, 20), _TEXT_RGB)
+    boxes = labels.nearest(t) if labels and not is_unlabelled else np.empty(0, BOX)
+    panel = drawing.with_boxes(image, size, boxes, labels.classes if labels else (), thickness=2)
+    drawing.write(panel, stream.name + " (unlabelled)" * is_unlabelled, (8, 20))
     return panel
-
-
-def _depth_picture(metres: np.typing.NDArray[np.float32]) -> Image:
-    """Bright is near, and black is unknown."""
-    nearness = np.nan_to_num(255 * _HALF_COLOUR_M / (_HALF_COLOUR_M + metres)).astype(np.uint8)
-    return cv2.applyColorMap(nearness, cv2.COLORMAP_INFERNO)[..., ::-1].copy()
-
-
-def _write(image: Image, text: str, place: tuple[int, int], shade: tuple[int, int, int]) -> None:
-    for (dx, dy), ink in (((1, 1), (0, 0, 0)), ((0, 0), shade)):
-        corner = place[0] + dx, place[1] + dy
-        cv2.putText(image, text, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, ink, 1, cv2.LINE_AA)

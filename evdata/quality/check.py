@@ -15,8 +15,11 @@ from evdata.store.recording import Recording
 def check(recording: Recording, options: Check) -> Outcome:
     surveys = surveyed(recording)
     findings = [finding.model_dump() for finding in examine(recording, surveys)]
-    marks = {name: survey.marks for name, survey in surveys.items()}
-    return Outcome("", {"findings": findings, "marks": marks})
+    return Outcome("", {"findings": findings, "marks": marks_of(surveys)})
+
+
+def marks_of(surveys: dict[str, Survey]) -> dict[str, list[tuple[int, int]]]:
+    return {name: survey.marks for name, survey in surveys.items()}
 
 
 def surveyed(recording: Recording) -> dict[str, Survey]:

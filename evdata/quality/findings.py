@@ -1,5 +1,6 @@
 """What a check reports."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from evdata.core.labels import Spans
 from evdata.core.model import Model
 from evdata.quality.stages import Kind
+from evdata.store.dataset import Dataset
 from evdata.store.recording import Recording
 
 _MAX_SPANS = 10
@@ -69,14 +71,20 @@ def command(stage: str, recording: Recording, *words: object) -> str:
     return f"evdata {stage} {shlex.join(map(str, arguments))}"
 
 
+def without_location(dataset: Dataset, fix: str) -> str:
+    """For a page that others will see, which must not tell where the data lies."""
+    location = re.escape(shlex.quote(dataset.location))
+    return re.sub(rf"(evdata (?:[a-z]+ ){{1,2}}?){location}(?= )", r"\1DATASET", fix)
+
+
 def runs(marked: NDArray[np.bool_]) -> Spans:
     """The half-open ranges of positions that are marked."""
     return np.flatnonzero(np.diff(np.r_[False, marked, False])).reshape(-1, 2)
 
 
-def few(spans: Spans) -> Iterator[tuple[tuple[int, int], Spans]]:
+def few(spans: Spans, most: int = _MAX_SPANS) -> Iterator[tuple[tuple[int, int], Spans]]:
     """Spans in groups, joined where they are closest, so that no fault fills a page."""
     if len(spans):
         pauses = spans[1:, 0] - spans[:-1, 1]
-        for group in np.split(spans, np.sort(np.argsort(-pauses)[: _MAX_SPANS - 1]) + 1):
+        for group in np.split(spans, np.sort(np.argsort(-pauses)[: most - 1]) + 1):
             yield (int(group[0, 0]), int(group[-1, 1])), group

@@ -1,10 +1,13 @@
 """Describes files and datasets. A dataset is described from its records alone."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from evdata.core.clock import Clock
 from evdata.core.events import Events
 from evdata.core.lazy import load
+from evdata.core.rig import Rig
 from evdata.core.samples import Frame
 from evdata.formats.source import EncodedVideo, Payload, Source
 from evdata.quality.stages import Info
@@ -13,22 +16,27 @@ from evdata.store.dataset import Dataset, is_dataset
 from evdata.store.dataset import open as open_dataset
 from evdata.store.recording import Recording
 
+_CLOCK_WORDS = {
+    "reference": "",
+    "unsynced": "not synced",
+    "host": "roughly aligned, but not synced",
+    "given": "offset given",
+}
+
 
 def info(options: Info) -> Outcome:
     if "://" in options.path or is_dataset(options.path):
         return _describe_dataset(open_dataset(options.path))
-    return _describe_file(
-        load("evdata.formats.reading:open_source")(Path(options.path).expanduser(), options)
-    )
+    path = Path(options.path).expanduser()
+    return _describe_file(load("evdata.formats.reading:open_source")(path, options))
 
 
 def describe_recording(recording: Recording) -> dict[str, Any]:
     record, streams = recording.record, {}
     for name, stream in record.streams.items():
         clock = recording.clock(name)
-        first, last = clock.to_recording(
-            [stream.parts[0].t_first, stream.parts[-1].t_last]
-        ).tolist()
+        ends = [stream.parts[0].t_first, stream.parts[-1].t_last]
+        first, last = clock.to_recording(ends).tolist()
         streams[name] = {
             "kind": stream.kind,
             "size": stream.size,
@@ -37,6 +45,8 @@ def describe_recording(recording: Recording) -> dict[str, Any]:
             "t_last": last,
             "bytes": sum(part.bytes for part in stream.parts),
             "clock": clock.model_dump(),
+            "synced": clock.is_synced,
+            "sync": _clock_words(clock),
             "partial": bool(stream.source and stream.source.cut_short),
             "notes": stream.source.notes if stream.source else [],
         }
@@ -44,51 +54,45 @@ def describe_recording(recording: Recording) -> dict[str, Any]:
     for name in recording.labels:
         edited = name in record.edits
         layer = record.edits[name] if edited else record.labels[name]
+        is_mixed = edited and name in record.labels  # only then must the boxes be read
         labels[name] = {
             "stream": layer.stream,
-            "classes": recording.labels[name].classes if edited else layer.classes,
-            "boxes": len(recording.labels[name].boxes) if edited else layer.part.count,
+            "classes": recording.labels[name].classes if is_mixed else layer.classes,
+            "boxes": len(recording.labels[name].boxes) if is_mixed else layer.part.count,
             "edited": edited,
             "stale": recording.labels.stale(name),
         }
     return {
         "split": recording.split,
         "rig": record.rig,
+        "own_rigs": {name: rig.model_dump() for name, rig in record.own_rigs.items()},
         "meta": record.meta,
+        "seconds": max((s["t_last"] - s["t_first"] for s in streams.values()), default=0) / 1e6,
+        "bytes": sum(about["bytes"] for about in streams.values()),
         "streams": streams,
         "labels": labels,
     }
 
 
 def _describe_dataset(dataset: Dataset) -> Outcome:
-    recordings = {name: describe_recording(recording) for name, recording in dataset.items()}
-    rigs = {name: rig.model_dump() for name in dataset.root.rigs if (rig := dataset.rig(name))}
+    rigs = {name: rig for name in dataset.root.rigs if (rig := dataset.rig(name))}
     tags = "".join(f" @{tag}" for tag in dataset.tags)
-    lines = [f"{dataset.location}: version {dataset.version}{tags}, {len(recordings)} recordings"]
-    lines += [
-        f"rig {name}, revision {rig['revision']}: {', '.join(rig['cameras'])}"
-        for name, rig in rigs.items()
-    ]
-    for name, facts in recordings.items():
-        meta = [f"{key}={value}" for key, value in facts["meta"].items()]
-        lines.append(
-            "  ".join([name, f"split={facts['split'] or 'none'}", f"rig={facts['rig']}", *meta])
-        )
-        for stream, about in facts["streams"].items():
-            lines.append(
-                "  ".join(
-                    [_stream_line(stream, about), *_clock_words(about["clock"]), *about["notes"]]
-                )
-            )
-        for label_set, about in facts["labels"].items():
-            stale = f"  STALE: {', '.join(about['stale'])} changed" if about["stale"] else ""
-            lines.append(
-                f"  labels {label_set}: {about['boxes']:,} boxes on {about['stream']}{stale}"
-            )
+    lines = [f"{dataset.location}: version {dataset.version}{tags}, {len(dataset)} recordings"]
+    lines += [f"rig {name}, revision {rig.revision}: {_cameras(rig)}" for name, rig in rigs.items()]
+    recordings = {}
+    for name, recording in dataset.items():
+        recordings[name] = facts = describe_recording(recording)
+        pairs = [("split", facts["split"] or "none"), ("rig", facts["rig"]), *facts["meta"].items()]
+        lines.append("  ".join([name, *(f"{key}={value}" for key, value in pairs)]))
+        lines += _stream_lines(facts["streams"])
+        lines += [f"  own rig: {_cameras(rig)}" for rig in recording.record.own_rigs.values()]
+        lines += _label_lines(facts["labels"])
+        notes = (note for about in facts["streams"].values() for note in about["notes"])
+        lines += [f"  note: {note}" for note in dict.fromkeys(notes)]
     facts = {
         "version": dataset.version,
         "tags": dataset.history.tags(),
-        "rigs": rigs,
+        "rigs": {name: rig.model_dump() for name, rig in rigs.items()},
         "recordings": recordings,
     }
     return Outcome("\n".join(lines), facts)
@@ -105,14 +109,28 @@ def _describe_file(source: Source) -> Outcome:
         for name, stream in source.streams.items()
         if name in seen
     }
-    lines = [source.format + (f", partial: {source.cut_short}" if source.cut_short else "")]
-    for name, about in streams.items():
-        lines.append(
-            _stream_line(name, about)
-            + (f"  {about['rejected']:,} rejected" if about["rejected"] else "")
-        )
-    facts = {"format": source.format, "partial": source.cut_short is not None, "streams": streams}
-    return Outcome("\n".join(lines), facts | {"skipped": source.skipped})
+    labels = {
+        name: {"stream": name, "classes": each.classes, "boxes": len(each.boxes)}
+        for name, each in source.labels.items()
+    }
+    notes = [*(f"skipped {what} ({n:,})" for what, n in source.skipped.items()), *source.notes]
+    lines = [
+        source.format + (f", partial: {source.cut_short}" if source.cut_short else ""),
+        *_stream_lines(streams),
+        *([f"  own rig: {_cameras(source.rig)}"] if source.rig else []),
+        *_label_lines(labels),
+        *(f"  note: {note}" for note in notes),
+    ]
+    facts = {
+        "format": source.format,
+        "partial": source.cut_short is not None,
+        "streams": streams,
+        "rig": source.rig and source.rig.model_dump(),
+        "labels": labels,
+        "skipped": source.skipped,
+        "notes": source.notes,
+    }
+    return Outcome("\n".join(lines), facts)
 
 
 def _times(payload: Payload) -> Any:
@@ -123,14 +141,36 @@ def _times(payload: Payload) -> Any:
     return payload.t if isinstance(payload, Events) else payload["t"]
 
 
-def _stream_line(name: str, about: dict[str, Any]) -> str:
-    size = "{}x{}".format(*about["size"]) if about["size"] else ""
-    seconds = (about["t_last"] - about["t_first"]) / 1e6
-    span = f"{seconds:.3f} s from {about['t_first']} us"
-    return f"  {name:<10}{about['count']:>14,} {about['kind']:<9}{size:<10}{span}"
+def _stream_lines(streams: dict[str, dict[str, Any]]) -> Iterator[str]:
+    width = max([10, *map(len, streams)])
+    for name, about in streams.items():
+        size = "{}x{}".format(*about["size"]) if about["size"] else ""
+        span = f"{(about['t_last'] - about['t_first']) / 1e6:.3f} s from {about['t_first']} us"
+        remark = (
+            f"{about['rejected']:,} rejected" if about.get("rejected") else about.get("sync", "")
+        )
+        what = f"{name:<{width}}{about['count']:>16,} {about['kind']:<9}{size:<10}"
+        yield f"  {what}{span}  {remark}".rstrip()
 
 
-def _clock_words(clock: dict[str, Any]) -> list[str]:
-    if clock["method"] == "zncc":
-        return [f"synced to {clock['uncertainty_us'] / 1000:.2f} ms"]
-    return {"unsynced": ["NOT SYNCED"], "given": ["offset given"]}.get(clock["method"], [])
+def _label_lines(labels: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for name, about in labels.items():
+        stale = f"  STALE: {', '.join(about['stale'])} changed" if about.get("stale") else ""
+        classes = ", ".join(about["classes"])
+        yield f"  labels {name}: {about['boxes']:,} boxes on {about['stream']} ({classes}){stale}"
+
+
+def _cameras(rig: Rig) -> str:
+    return ", ".join(
+        f"{name} ({camera.model}{', lens only' * (name not in rig.camera_from_rig)})"
+        for name, camera in rig.cameras.items()
+    )
+
+
+def _clock_words(clock: Clock) -> str:
+    if clock.wired_to:
+        return f"on the clock of {clock.wired_to}"
+    by = " by triggers" * (clock.method == "triggers")
+    return _CLOCK_WORDS.get(
+        clock.method, f"synced{by} to {(clock.uncertainty_us or 0) / 1000:.2f} ms"
+    )

@@ -1,107 +1,109 @@
-"""The report's pictures, as data URIs."""
+"""What the cameras saw, with their boxes, as data URIs for the report."""
 
 import base64
-import io
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from evdata.core.alignment import SyncCurve
-from evdata.core.boxes import area, centres, corners, sides
+from evdata.core.boxes import BOX, area, centres, corners, sides
+from evdata.core.labels import Labels
 from evdata.core.samples import Image, Rows
-from evdata.represent.brightness import colour
+from evdata.quality.labels import WINDOW_US
+from evdata.represent import Preview, drawing
+from evdata.represent.brightness import colour, grey
+from evdata.store.recording import Recording
 
-_BLUE, _ORANGE, _GREEN = "#2563eb", "#ea580c", "#16a34a"
-_BOX_RGB = (70, 255, 110)
-_HEIGHT_PX = 360
+_HEIGHT_PX, _CLOSE_UP_PX = 360, 160
 _INSET_PX, _INSET_BELOW_SHARE = 120, 0.08
 
 
-def with_boxes(image: Image, boxes: Rows) -> str:
+def seen(recording: Recording, name: str, t: int) -> Image | None:
+    """Any camera's view at an instant, unless it has none near it."""
+    stream = recording[name]
+    if stream.record.kind == "events":
+        return stream.render(Preview(), t - WINDOW_US // 2, t + WINDOW_US // 2)
+    if (number := stream.nearest(t)) is None:
+        return None
+    is_depth = stream.record.kind == "depth"
+    return drawing.depth_picture(stream[number]) if is_depth else colour(stream[number])
+
+
+def labels_on(recording: Recording, stream: str) -> Labels | None:
+    """The set that is named after a stream, or else the first that is on it."""
+    sets = (recording.labels[name] for name in sorted(recording.labels, key=stream.__ne__))
+    return next((labels for labels in sets if labels.stream == stream), None)
+
+
+def preview(recording: Recording, name: str, t: int) -> str | None:
     """A small object also gets a magnified inset."""
-    image = colour(image)
-    picture = _drawn(image, corners(boxes), _HEIGHT_PX / image.shape[0])
+    if (image := seen(recording, name, t)) is None:
+        return None
+    labels = labels_on(recording, name)
+    boxes = labels.nearest(t) if labels and labels.covers(t) else np.empty(0, BOX)
+    picture = _fitted(image, boxes, labels.classes if labels and len(labels.classes) > 1 else ())
     if len(boxes):
-        edges = corners(boxes)[area(corners(boxes)).argmax()]
-        side = int(np.clip(2 * sides(edges).max(), 16, min(image.shape[:2])))
-        if (
-            sides(edges).max() < _INSET_BELOW_SHARE * image.shape[1]
-            and picture.shape[1] > _INSET_PX
-        ):
-            left, top = np.clip(
-                centres(edges) - side / 2, 0, np.subtract(image.shape[1::-1], side)
-            ).astype(int)
-            patch = image[top : top + side, left : left + side]
-            inset = _drawn(patch, corners(boxes) - (left, top, left, top), _INSET_PX / side)
+        edges = corners(boxes)[largest := area(corners(boxes)).argmax()]
+        is_small = sides(edges).max() < _INSET_BELOW_SHARE * image.shape[1]
+        if is_small and picture.shape[1] > _INSET_PX:
+            inset = _around(image, boxes[[largest]], _INSET_PX)
             cv2.rectangle(inset, (0, 0), (_INSET_PX - 1, _INSET_PX - 1), (200, 200, 200))
             is_left = centres(edges)[0] < image.shape[1] / 2
             picture[-_INSET_PX:, slice(-_INSET_PX, None) if is_left else slice(_INSET_PX)] = inset
-    data = cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1]
-    return _uri("image/jpeg", data.tobytes())
+    return _uri(picture)
 
 
-def sync_curves(curve: SyncCurve) -> str:
-    figure, (coarse, fine) = _figure(["Activity, over all offsets", "Pixels, near the best offset"])
-    for axes, points, unit, per_us in (
-        (coarse, curve.coarse, "s", 1e-6),
-        (fine, curve.fine, "ms", 1e-3),
-    ):
-        offsets = [(offset - curve.offset_us) * per_us for offset, _ in points]
-        axes.plot(offsets, [zncc for _, zncc in points], color=_BLUE)
-        axes.axvline(0, color=_ORANGE, linewidth=1)
-        axes.set(xlabel=f"offset from the estimate ({unit})", ylabel="ZNCC")
-    fine.axvspan(
-        -curve.uncertainty_us / 1000, curve.uncertainty_us / 1000, color=_ORANGE, alpha=0.15
-    )
-    return _svg(figure)
+def close_up(recording: Recording, name: str, box: Rows) -> str | None:
+    image = seen(recording, name, int(box["t"][0]))
+    return None if image is None else _uri(_around(image, box, _CLOSE_UP_PX))
 
 
-def training_curves(history: Sequence[dict[str, float]]) -> str:
-    figure, (losses, scores) = _figure(["Training loss", "Validation, on a sample of frames"])
-    keys = [key for key in history[-1] if key != "step"]
-    for axes, names in (
-        (losses, [k for k in keys if "loss" in k]),
-        (scores, [k for k in keys if "loss" not in k]),
-    ):
-        for name, shade in zip(names, (_BLUE, _ORANGE, _GREEN), strict=False):
-            steps, values = zip(
-                *((row["step"], row[name]) for row in history if name in row), strict=True
-            )
-            axes.plot(steps, values, color=shade, label=name, marker="." if axes is scores else "")
-        axes.set(xlabel="step")
-        if names:
-            axes.legend(frameon=False)
-    losses.set_ylim(bottom=0)
-    scores.set_ylim(0, 1.03)
-    return _svg(figure)
+def overlay(recording: Recording, name: str, t: int) -> str | None:
+    """The events on a frame that is carried into their pixels, which shows sync and calibration."""
+    events, alignment = recording.events(), recording.record.alignments.get(name)
+    if not recording.clock(name).is_synced or (number := recording[name].nearest(t)) is None:
+        return None
+    frame, t = grey(recording[name][number]), int(recording[name].times[number])
+    if not recording.share_pixels(name, events.name):
+        if recording.is_calibrated(name, events.name):
+            lookup = recording.rig.warp(events.name, name, _grid(events.size))
+        elif alignment and alignment.onto == events.name:
+            own = _grid(recording[name].size)[::8, ::8].reshape(-1, 2)
+            lookup = alignment.fit(name, alignment.warp(own), own).warp(_grid(events.size))
+        else:
+            return None
+        lookup = np.nan_to_num(lookup, nan=-9).astype(np.float32)
+        frame = cv2.remap(frame, lookup, None, cv2.INTER_LINEAR)
+    picture, window = colour(frame) // 4 * 3, events.window(t - WINDOW_US // 6, t + WINDOW_US // 6)
+    picture[window.y, window.x] = np.array([(0, 190, 255), (255, 60, 60)])[window.p]
+    return _uri(_fitted(picture, np.empty(0, BOX), ()))
 
 
-def _drawn(image: Image, edges: np.typing.NDArray[np.float64], scale: float) -> Image:
-    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST_EXACT
-    size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
-    picture = cv2.resize(image, size, interpolation=how)
-    for left, top, right, bottom in np.rint(edges * scale).astype(int).tolist():
-        cv2.rectangle(picture, (left - 1, top - 1), (right, bottom), _BOX_RGB, 1)
-    return picture
+def jpeg(image: Image) -> bytes:
+    return cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
 
 
-def _figure(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
-    figure = Figure((10, 2.5), layout="constrained")
-    panels = list(figure.subplots(1, len(titles)))
-    for axes, title in zip(panels, titles, strict=True):
-        axes.set_title(title, loc="left", fontsize=10)
-        axes.spines[["top", "right"]].set_visible(False)
-    return figure, panels
-
-
-def _svg(figure: Figure) -> str:
-    file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata={"Date": None})
-    return _uri("image/svg+xml", file.getvalue())
-
-
-def _uri(media_type: str, data: bytes) -> str:
+def data_uri(media_type: str, data: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def _uri(image: Image) -> str:
+    return data_uri("image/jpeg", jpeg(image))
+
+
+def _grid(size: tuple[int, int]) -> np.typing.NDArray[np.float64]:
+    return np.moveaxis(np.indices(size[::-1], float)[::-1], 0, -1)
+
+
+def _fitted(image: Image, boxes: Rows, classes: tuple[str, ...]) -> Image:
+    width = max(round(image.shape[1] * _HEIGHT_PX / image.shape[0]), 1)
+    return drawing.with_boxes(image, (width, _HEIGHT_PX), boxes, classes)
+
+
+def _around(image: Image, box: Rows, side_px: int) -> Image:
+    """A square of twice one box's size."""
+    edges, moved = corners(box)[0], box.copy()
+    side = int(min(max(2 * sides(edges).max(), 16), *image.shape[:2]))
+    limits = np.subtract(image.shape[1::-1], side)
+    left, top = np.clip(centres(edges) - side / 2, 0, limits).astype(int)
+    moved["x"], moved["y"] = box["x"] - left, box["y"] - top
+    return drawing.with_boxes(image[top : top + side, left : left + side], (side_px,) * 2, moved)

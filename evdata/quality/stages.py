@@ -47,14 +47,32 @@ class Info(Hints):
 
 
 class Report(RecordingOptions):
-    """Write one self-contained HTML page with sync curves, labels and training curves."""
+    """Write one self-contained HTML page with findings, timelines, pictures and statistics."""
 
     out: LocalPath = Path("report.html")
     """The page to write."""
     run: LocalPath | None = None
     """A folder from `evdata train`, whose curves and scores to show."""
     details: int = Field(12, ge=0)
-    """How many recordings get pictures. The table lists them all."""
+    """How many recordings get pictures and a full check. The table lists them all."""
+
+
+class View(RecordingOptions):
+    """Show streams, labels and cameras on one timeline in Rerun, or write them as an .rrd file."""
+
+    out: LocalPath | None = None
+    """Write this .rrd file instead of opening the viewer."""
+    start: float = Field(0, ge=0)
+    """From this many seconds after the recording's start."""
+    end: float | None = Field(None, gt=0)
+    """Up to this many seconds after the recording's start."""
+    window_ms: float = Field(33.333, ge=0.1, le=10_000)
+    """The events of one picture."""
+    overwrite: bool = False
+    """Replace an earlier .rrd file."""
+
+    def extras(self) -> tuple[str, ...]:
+        return ("view",)
 
 
 _SELECTED = ("dataset", "recording")
@@ -68,5 +86,6 @@ STAGES = (
         verdict="evdata.quality.check:verdict",
     ),
     Stage("report", Report, "evdata.quality.report:report", Scope.DATASET, _SELECTED),
+    Stage("view", View, "evdata.quality.view:view", Scope.DATASET, _SELECTED),
     Stage("info", Info, "evdata.quality.info:info", Scope.NONE, ("path",)),
 )

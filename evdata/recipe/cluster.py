@@ -55,7 +55,7 @@ class Cluster:
             ): job
             for number, job in enumerate(jobs)
         }
-        for future in as_completed(list(pending)):
+        for future in as_completed(list(pending), loop=self._client.loop):
             job = pending.pop(future)
             try:
                 draft = future.result()

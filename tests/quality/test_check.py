@@ -242,7 +242,7 @@ def test_the_exit_status_and_an_unreadable_recording(dataset):
     for seed, name in enumerate("ab"):
         stored(dataset, scattered(5000, seed=seed), name=name)
     assert command("check", dataset).returncode == 0
-    max((dataset / "recordings/a").rglob("*/address/c/**/0"), key=lambda p: p.is_file()).unlink()
+    next((dataset / "recordings/a").rglob("address/c.*")).unlink()
     run = command("check", dataset, "--json")
     verdicts = [each["verdict"] for each in json.loads(run.stdout)["recordings"].values()]
     assert (run.returncode, verdicts, len(run.stderr.splitlines())) == (1, ["unreadable", "ok"], 1)

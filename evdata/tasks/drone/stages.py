@@ -27,7 +27,7 @@ class TrainDrone(_NeedsTorch, DatasetOptions):
     steps: int | None = Field(None, ge=1)
     """By default 16 passes over the labelled frames, within 400 to 5000 steps and 200 passes."""
     batch_size: int = Field(16, ge=2, le=4096)
-    """Crops in a step."""
+    """Crops in a step. Under torchrun, the processes share them."""
     crop: int | None = Field(None, ge=64, le=4096, multiple_of=32)
     """The side of a training crop in pixels. By default twice that of the large boxes."""
     learning_rate: float = Field(0.003, gt=0)

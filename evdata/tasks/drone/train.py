@@ -11,6 +11,7 @@ from evdata.formats import run_folder
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.provenance import identity
+from evdata.tasks import team
 from evdata.tasks.drone.crops import crop_side, crops
 from evdata.tasks.drone.evaluate import score
 from evdata.tasks.drone.frames import DEFAULT_WINDOW_US, REPRESENTATION
@@ -24,6 +25,7 @@ _STEP_RANGE = 400, 5000
 _VALIDATION_FRAMES = 40
 
 
+@team.joined()
 def train(dataset: Dataset, options: TrainDrone) -> Outcome:
     samples = Samples(dataset, "train", options.labels).require_some()
     if not len(samples.boxes):
@@ -31,7 +33,10 @@ def train(dataset: Dataset, options: TrainDrone) -> Outcome:
     weights = options.weights and run_folder.checkpoint_path(options.weights)
     settings = identity(options.model_copy(update={"weights": weights}), exclude=("out", "workers"))
     fingerprint = digest([settings, samples.fingerprint])
-    if (card := run_folder.read_card(options.out)) and card.fingerprint == fingerprint:
+    team.require_same(fingerprint)
+    if (
+        card := team.leaders(run_folder.read_card(options.out))
+    ) and card.fingerprint == fingerprint:
         return _outcome(card, options, unchanged=True)
 
     torch.manual_seed(options.seed)
@@ -63,9 +68,10 @@ def train(dataset: Dataset, options: TrainDrone) -> Outcome:
         notes=notes,
         history=_fit(network, samples, held_out, window_us, options),
     )
-    run_folder.set_aside(options.out)
-    network.save(options.out / run_folder.CHECKPOINT, card)
-    run_folder.write_json(options.out / run_folder.CARD, card.model_dump())
+    if team.is_leader():
+        run_folder.set_aside(options.out)
+        network.save(options.out / run_folder.CHECKPOINT, card)
+        run_folder.write_json(options.out / run_folder.CARD, card.model_dump())
     return _outcome(card, options, unchanged=False)
 
 
@@ -75,7 +81,7 @@ def _fit(
     steps = options.steps or _default_steps(len(samples) / options.batch_size)
     side = options.crop or crop_side(samples)
     batches = crops(samples, side, window_us, options.seed).loader(
-        options.batch_size, workers=options.workers, steps=steps
+        team.share_of(options.batch_size), workers=options.workers, steps=steps
     )
     spread = np.linspace(0, len(held_out) - 1, min(_VALIDATION_FRAMES, len(held_out))).astype(int)
 
