@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from evdata.quality import across, cameras, labels, sensors
+from evdata.quality import across, cameras, labels, sensors, takes
 from evdata.quality.findings import Finding
 from evdata.quality.stages import Check
 from evdata.quality.survey import Survey
@@ -30,9 +30,10 @@ def examine(recording: Recording, surveys: dict[str, Survey] | None) -> list[Fin
     """Without surveys, only what can be told without reading events or pictures."""
     findings: list[Finding] = []
     for name, stream in recording.record.streams.items():
-        findings += [*sensors.damage(recording, name), *sensors.drops(recording, name)]
+        noted, seen = list(takes.noted(recording, name)), list(sensors.drops(recording, name))
         if surveys and name in surveys:
-            findings += sensors.of_events(recording, name, surveys[name])
+            seen += sensors.of_events(recording, name, surveys[name])
+        findings += [*noted, *(each for each in seen if not any(map(each.repeats, noted)))]
         if stream.size:
             known = list(cameras.of_records(recording, name))
             findings += known or (cameras.of_pictures(recording, name) if surveys else ())

@@ -29,6 +29,11 @@ class Finding(Model):
     message: str
     fix: str
 
+    def repeats(self, other: "Finding") -> bool:
+        """Whether both tell of one fault. Lost data shows as a gap."""
+        is_alike = self.kind == other.kind or {self.kind, other.kind} == {"gap", "drop"}
+        return is_alike and self.t0 < other.t1 and other.t0 < self.t1
+
     def __str__(self) -> str:
         span = f"{self.start_s:.3f} to {self.end_s:.3f} s"
         return f"{self.kind}, {self.stream}, {span}: {self.message}"
@@ -56,6 +61,18 @@ def found(
         message=message,
         fix=fix,
     )
+
+
+def cut_out(
+    kind: Kind, recording: Recording, name: str, message: str, span: tuple[int, int]
+) -> Finding:
+    """A fault in a stretch of data. Its fix keeps the longer side."""
+    start, (first, stop) = start_of(recording, name), recording[name].span
+    if span[0] - first >= stop - span[1]:
+        keep = "--end", f"{(span[0] - start) / 1e6:.6f}"
+    else:
+        keep = "--start", f"{(span[1] - start) / 1e6:.6f}"
+    return found(kind, recording, name, message, command("trim", recording, *keep), span)
 
 
 def start_of(recording: Recording, stream: str) -> int:

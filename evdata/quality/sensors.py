@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from evdata.core.labels import Spans
-from evdata.quality.findings import Finding, command, few, found, runs, start_of
+from evdata.quality.findings import Finding, command, cut_out, few, found, runs
 from evdata.quality.stages import Kind
 from evdata.quality.survey import Survey
 from evdata.store.recording import Recording
@@ -26,12 +26,12 @@ _FLICKER_SHARE, _FLICKER_BINS, _MIN_FLICKER_EVENTS = 0.1, 10, 200
 def of_events(recording: Recording, name: str, survey: Survey) -> Iterator[Finding]:
     for span, gaps in few(_gaps(survey)):
         lost = f"no events for {np.diff(gaps).sum() / 1000:,.0f} ms{_in_places(gaps)}"
-        yield _cut_out("gap", recording, name, f"{lost}, though the sensor was busy", span)
+        yield cut_out("gap", recording, name, f"{lost}, though the sensor was busy", span)
     pixels = survey.hot.size
     for span, bins in few(runs(_is_saturated(survey, pixels))):
         rate = survey.counts[slice(*span)].max() / survey.bin_us
         message = f"the sensor is flooded or capped at {rate:.3g} M events/s{_in_places(bins)}"
-        yield _cut_out(
+        yield cut_out(
             "saturation", recording, name, message, _clipped(recording, name, survey, span)
         )
     yield from _hot_pixels(recording, name, survey)
@@ -54,16 +54,7 @@ def drops(recording: Recording, name: str) -> Iterator[Finding]:
         count = missed[(starts >= span[0]) & (starts < span[1])].sum()
         what = "frames" if stream.record.size else "samples"
         message = f"about {count:,.0f} {what} are missing{_in_places(gaps)}"
-        yield _cut_out("drop", recording, name, message, span)
-
-
-def damage(recording: Recording, name: str) -> Iterator[Finding]:
-    """What ingest noted while it read the file."""
-    source, (_, stop) = recording[name].record.source, recording[name].span
-    if source and source.cut_short and recording[name].record.size:
-        message = f"{source.file} was cut short: {source.cut_short}"
-        fix = f"{command('remove', recording)}  # then ingest a whole copy"
-        yield found("partial", recording, name, message, fix, (stop - 1, stop))
+        yield cut_out("drop", recording, name, message, span)
 
 
 def _gaps(survey: Survey) -> Spans:
@@ -136,15 +127,3 @@ def _in_places(spans: Spans) -> str:
 
 def _filter(recording: Recording, kind: Kind, expression: str) -> str:
     return f"{command('check', recording, '--allow', kind)}  # and read with filters=[{expression}]"
-
-
-def _cut_out(
-    kind: Kind, recording: Recording, name: str, message: str, span: tuple[int, int]
-) -> Finding:
-    """The fix keeps the longer side."""
-    start, (first, stop) = start_of(recording, name), recording[name].span
-    if span[0] - first >= stop - span[1]:
-        keep = "--end", f"{(span[0] - start) / 1e6:.6f}"
-    else:
-        keep = "--start", f"{(span[1] - start) / 1e6:.6f}"
-    return found(kind, recording, name, message, command("trim", recording, *keep), span)

@@ -1,4 +1,4 @@
-"""The view stage. Rerun's viewer is handed files, so no data goes through a socket."""
+"""The view stage: it writes .rrd files, and keeps them or hands them to Rerun's viewer."""
 
 import os
 import subprocess
@@ -19,7 +19,7 @@ from evdata.store.recording import Recording
 _MAX_PICTURES, _FOREVER = 250_000, 1 << 60
 _NOWHERE = "http://127.0.0.1:0"
 OFFLINE = {"CI": "1", "ALL_PROXY": _NOWHERE, "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-"""Rerun sends no analytics on CI. Its check for updates has no switch, but obeys a proxy."""
+"""Rerun sends no analytics on CI. Its check for updates has no switch, so it gets a dead proxy."""
 
 
 def view(dataset: Dataset, options: View) -> Outcome:

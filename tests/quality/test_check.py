@@ -12,6 +12,7 @@ from evdata import EvdataError, Events, stages
 from evdata.formats.calibration.kalibr import write_camchain
 from evdata.recipe.result import StageError
 from evdata.store.change import Change
+from evdata.store.take_records import BadInterval, Take
 from tests.support import command, random_events, raw_file, real, square_frames, video_file
 
 SIZE = 160, 120
@@ -117,6 +118,26 @@ def test_a_file_that_was_cut_short(dataset, tmp_path):
     file.write_bytes(file.read_bytes()[:-1])
     stages.ingest(dataset, "take", [file])
     assert only("partial", dataset)["end_s"] == pytest.approx(0.1, abs=0.001)
+
+
+def test_what_the_recorder_noted_is_told_once(dataset):
+    stored(dataset, scattered(30_000, 0, 1.5), scattered(6000, 1.7, 2, seed=1))
+    causes = [("skipped", 1.5, 1.7), ("burst", 0.2, 0.3), ("late", 0.5, 0.9), ("stall", 8, 9)]
+    intervals = [
+        BadInterval(
+            stream="events", cause=cause, t0=START + int(t0 * 1e6), t1=START + int(t1 * 1e6)
+        )
+        for cause, t0, t1 in causes
+    ]
+    take = Take(
+        state="interrupted", reason="full disk", started="", devices={}, bad_intervals=intervals
+    )
+    evdata.open(dataset).commit(Change({"take": {"take": take}}), "record")
+    assert {each["kind"]: span(each) for each in findings(dataset)} == {
+        "partial": (2, 2),
+        "drop": (1.5, 1.7),
+        "saturation": (0.2, 0.3),
+    }
 
 
 def test_a_burst_saturates(dataset):

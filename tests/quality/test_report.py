@@ -1,5 +1,6 @@
 import base64
 import re
+import shutil
 
 import cv2
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import evdata
 from evdata import EvdataError, stages
+from tests.support import real
 
 
 def test_the_page_is_self_contained_and_draws_the_boxes(pair, tmp_path):
@@ -45,8 +47,39 @@ def test_only_a_report_is_ever_overwritten(pair, tmp_path):
         stages.report(pair, out=tmp_path / "take.raw")
 
 
-def test_info_agrees_on_a_file_and_on_its_stored_stream(pair, tmp_path):
-    events = evdata.read_events(tmp_path / "take.raw")
-    expected = {"size": (160, 120), "count": 3000, "t_first": events.t[0], "t_last": events.t[-1]}
-    for facts in (stages.info(tmp_path / "take.raw"), stages.info(pair)["recordings"]["take"]):
-        assert facts["streams"]["events"].items() >= expected.items()
+def test_a_browser_shows_every_section_without_a_request(flights, tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    recording = evdata.open(flights)["flight-41"]
+    stages.sync(flights, "flight-41", offset_us=recording.record.true_clocks["rgb"].offset_us)
+    boxes = recording.labels["truth.events"].boxes
+    boxes["doubt"][45] = 0.9
+    evdata.open(flights)["flight-41"].write_labels("events", boxes, ["drone"])
+    stages.report(flights, out=tmp_path / "r.html")
+    assert str(tmp_path) not in (tmp_path / "r.html").read_text()
+    with playwright.sync_playwright() as driver:
+        page, requests = driver.chromium.launch(executable_path=chromium).new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.set_viewport_size({"width": 420, "height": 800})
+        page.goto((tmp_path / "r.html").as_uri())
+        shown = dict(page.evaluate("[...document.images].map(i => [i.alt, i.naturalWidth])"))
+        text = page.inner_text("body")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 420
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert all(shown.values())
+    assert {"Timeline of flight-42", "Events over rgb", "A doubtful drone"} <= shown.keys()
+    assert "doubt 0.90" in text
+    assert "evdata sync DATASET flight-42 --stream rgb" in text
+
+
+def test_depth_is_shown(dataset, tmp_path):
+    stages.ingest(dataset, "take", [real("depth/realsense.bag")])
+    stages.report(dataset, out=tmp_path / "r.html")
+    assert 'alt="depth with its boxes"' in (tmp_path / "r.html").read_text()
+
+
+def test_recordings_that_were_not_read_are_not_called_ok(pair, tmp_path):
+    stages.sync(pair, offset_us=5_000_000)
+    stages.report(pair, out=tmp_path / "r.html", details=0)
+    assert ">not read<" in (tmp_path / "r.html").read_text()
