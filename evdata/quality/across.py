@@ -9,7 +9,7 @@ from evdata.quality.labels import class_counts
 from evdata.store.dataset import Dataset
 from evdata.store.recording import Recording
 
-Marks = Mapping[str, Mapping[str, Sequence[Sequence[int]]]]
+Marks = Mapping[str, Mapping[str, Sequence[tuple[int, int]]]]
 """A survey's marks, by recording and stream."""
 
 _MIN_SHARED_MARKS, _SHARED_SHARE = 3, 0.1
@@ -87,7 +87,7 @@ def _overlaps(marks: Marks) -> Iterator[_Repeat]:
     streams = [(name, stream) for name in marks for stream in marks[name]]
     for name, stream in sorted(streams, key=lambda key: -len(marks[key[0]][key[1]])):
         shared = defaultdict(list)
-        for mark, t in dict(map(tuple, marks[name][stream])).items():
+        for mark, t in dict(marks[name][stream]).items():
             shared[owners.setdefault(mark, (name, stream))[0]].append(t)
         for other, times in shared.items():
             if len(times) >= max(_MIN_SHARED_MARKS, _SHARED_SHARE * len(marks[name][stream])):

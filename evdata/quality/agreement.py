@@ -111,7 +111,8 @@ class Agreement:
         seen = _soft(
             cv2.remap(cv2.blur(change, (blur, blur)), self._lookup, None, cv2.INTER_LINEAR)
         )
-        side, patches = self._side, []
+        side = self._side
+        patches: list[_Patch] = []
         detail = np.square(seen - cv2.blur(seen, (side, side)))
         energy = cv2.blur(detail, (2 * side, 2 * side))[side:-side, side:-side]
         faint = max(0.1 * energy.max(initial=0), 1e-4)

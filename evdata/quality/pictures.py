@@ -79,7 +79,10 @@ def overlay(recording: Recording, name: str, t: int) -> str | None:
 
 
 def jpeg(image: Image) -> bytes:
-    return cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+    """With colour at full resolution, which single events and thin lines need."""
+    sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+    flags = [cv2.IMWRITE_JPEG_QUALITY, 85, *sampling]
+    return cv2.imencode(".jpg", image[..., ::-1], flags)[1].tobytes()
 
 
 def data_uri(media_type: str, data: bytes) -> str:

@@ -67,7 +67,7 @@ def label_statistics(boxes: Rows) -> str:
     sizes.hist(np.maximum(boxes["w"], boxes["h"]), 30, color=_BLUE)
     sizes.set(xlim=(0, None), ylabel="boxes")
     _density(places, np.histogram2d(boxes["y"], boxes["x"], (18, 24), ((0, 1), (0, 1)))[0])
-    doubts.hist(boxes["doubt"], 20, (0, 1), color=_BLUE)
+    doubts.hist(boxes["doubt"], 20, range=(0, 1), color=_BLUE)
     return _svg(figure)
 
 

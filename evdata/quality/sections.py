@@ -25,8 +25,10 @@ def details(
     by_kind = [recording.names(kind) for kind in ("frames", "events", "depth")]
     firsts = [names[0] for names in by_kind if names]
     cameras = [*firsts, *(name for names in by_kind for name in names[1:])][:_MAX_CAMERAS]
+    starts, stops = np.reshape([recording[name].span for name in cameras], (-1, 2)).T
     is_synced = all(recording.clock(name).is_synced for name in cameras)
-    # Streams that are not synced have no instant in common, so each shows its own.
+    is_synced &= bool((starts[:, None] < stops).all())
+    # Streams that have no instant in common each show their own.
     times = {name: _instants(recording, cameras if is_synced else [name]) for name in cameras}
     return {
         "timeline": plots.timeline(recording, surveys, findings),
@@ -100,7 +102,7 @@ def rigs(dataset: Dataset, recordings: Sequence[Recording]) -> dict[str, dict[st
     for name in dict.fromkeys(recording.record.rig for recording in recordings):
         if rig := dataset.rig(name):
             take, fits = takes.get((name, rig.revision), (None, {}))
-            plot = fits and plots.coverage({n: fit["coverage"] for n, fit in fits.items()})
+            plot = plots.coverage({n: fit["coverage"] for n, fit in fits.items()}) if fits else None
             shown[name] = {"rig": rig, "take": take, "fits": fits, "coverage": plot}
     return shown
 
