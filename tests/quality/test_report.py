@@ -19,7 +19,7 @@ def test_the_page_is_self_contained_and_draws_the_boxes(pair, tmp_path):
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
     )
     assert "not synced" in page
-    first = base64.b64decode(re.search(r"data:image/jpeg;base64,([^\"]*)", page)[1])
+    first = base64.b64decode(re.search(r'base64,([^"]*)" alt="rgb with', page)[1])
     blue, green, _ = cv2.split(
         cv2.imdecode(np.frombuffer(first, np.uint8), cv2.IMREAD_COLOR).astype(np.int16)
     )
