@@ -96,7 +96,8 @@ class _Staging(LocalStorage):
         self.waiting: dict[str, int] = {}
 
     def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes:
-        return (super() if key in self.waiting else self._hub).read(key, start, stop)
+        read = super().read if key in self.waiting else self._hub.read
+        return read(key, start, stop)
 
     def exists(self, key: str) -> bool:
         return key in self._keys

@@ -22,6 +22,8 @@ _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(\.[\w-]+)+")
 _FOLDERS = re.compile(r"(?<![\w.])(~|\.\.?|[A-Za-z]:)?[/\\](?=\S)(.*[/\\])?")
 _RELATIVE_FOLDERS = re.compile(r"[^:=]*[/\\](?=[^/\\]+\.[A-Za-z]\w{1,10}$)")
 _SHORTEST_SECRET = 4
+_REPEATED = {"files", "meta"}
+"""Options that would repeat source files' names, and metadata that was left out."""
 _PLAIN_SECTIONS = {
     "alignments",
     "clocks",
@@ -87,7 +89,12 @@ class Scrubber:
 
     def __call__(self, record: RecordingRecord) -> RecordingRecord:
         document = record.model_dump(mode="json")
+        # A lens goes by its camera's own name, which often ends in a serial number.
+        lenses = [*dict.fromkeys(stream.lens for stream in record.streams.values())]
+        for made in document["provenance"].values():
+            made["options"] = {k: v for k, v in made["options"].items() if k not in _REPEATED}
         for name, stream in document["streams"].items():
+            stream["lens"] = stream["lens"] and f"lens-{lenses.index(stream['lens']) + 1}"
             if source := stream["source"]:
                 source["file"] = name + PurePosixPath(source["file"]).suffix
                 stream["source"] = self._scrubbed(source)

@@ -4,14 +4,13 @@ import time
 from collections import deque
 from typing import Any
 
-from evdata.core import progress
-from evdata.core.errors import ConflictError, CorruptError, EvdataError, one_line
+from evdata.core.errors import ConflictError, CorruptError
 from evdata.core.model import check_name, digest
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.dataset import open as open_dataset
 from evdata.store.gc import megabytes
-from evdata.store.record_edits import check_closed, entries_of, with_parts
+from evdata.store.record_edits import entries_of, for_each, with_parts
 from evdata.store.recording import Recording
 from evdata.store.records import Part
 from evdata.store.stages import Copy
@@ -24,26 +23,19 @@ _RESUMABLE_SECONDS = 20 * 3600
 
 def copy(dataset: Dataset, options: Copy) -> Outcome:
     chosen = dataset.select(options.recording, options.where)
-    dest = open_dataset(options.dest, create=True)
+    dest = open_dataset(options.dest, create=True, argument="DEST")
     dest.check_writable()
-    lines, copied, failed = [], [], []
-    sizes: list[int] = []
-    for recording in progress.track(chosen, "copy"):
-        try:
-            change, kept = _missing(recording, dest)
-            entries = _fetched(recording, change.recordings[recording.name], dest, sizes)
-            if dest.commit(
-                Change({recording.name: entries}, change.rigs), f"copy: {recording.name}"
-            ):
-                copied.append(recording.name)
-        except EvdataError as error:
-            failed.append(f"{recording.name}: {one_line(error)}")
-            progress.say(failed[-1])
-            continue
+    lines, copied, sizes = list[str](), list[str](), list[int]()
+
+    def copy_one(recording: Recording) -> None:
+        name, (change, kept) = recording.name, _missing(recording, dest)
+        entries = _fetched(recording, change.recordings[name], dest, sizes)
+        if dest.commit(Change({name: entries}, change.rigs), f"copy: {name}"):
+            copied.append(name)
         if kept:
-            lines.append(f"{recording.name}: {dest.location} keeps its own {', '.join(kept)}")
-    if failed:
-        raise EvdataError(f"{len(failed)} of {len(chosen)} recordings failed, first {failed[0]}")
+            lines.append(f"{name}: {dest.location} keeps its own {', '.join(kept)}")
+
+    for_each(chosen, "copy", copy_one)
     there = len(chosen) - len(copied)
     lines.append(f"{len(copied)} copied ({megabytes(sum(sizes))}), {there} already there")
     facts = {"copied": copied, "files": len(sizes), "bytes": sum(sizes)}
@@ -52,14 +44,13 @@ def copy(dataset: Dataset, options: Copy) -> Outcome:
 
 def _missing(recording: Recording, dest: Dataset) -> tuple[Change, list[str]]:
     """What the destination lacks, and the keys of what it has differently."""
-    check_closed(recording)
     name, record, own = recording.name, recording.record, dest.record(recording.name)
     same = [
         s.content == own.streams[n].content for n, s in record.streams.items() if n in own.streams
     ]
     if (own.streams or own.take) and own != record and not (same and all(same)):
         raise ConflictError(
-            f"{dest.location} has other data under this name, and sensor data is never replaced; "
+            f"{dest.location} has other data as {name}, and sensor data is never replaced; "
             "remove one of the two, or copy to another dataset"
         )
     theirs, ours = entries_of(record), entries_of(own) if name in dest else {}

@@ -170,10 +170,13 @@ class Dataset(Mapping[str, Recording]):
         return self.history.recording(address) if address else RecordingRecord()
 
 
-def open(location: str | Path, create: bool = False) -> Dataset:
+def open(
+    location: str | Path, create: bool = False, *, argument: str = "DATASET, the first argument"
+) -> Dataset:
     """Open a folder or fsspec URL at its latest version, or at `@tag` or `@version`.
 
     With `create`, a dataset that does not exist opens empty; its first commit makes it.
+    `argument` is what an error calls the location.
     """
     history, pin = _find(str(location))
     latest = history.latest()
@@ -183,7 +186,7 @@ def open(location: str | Path, create: bool = False) -> Dataset:
                 f"no dataset at {history.storage.location}; check the path, or make one with "
                 "`evdata ingest`"
             )
-        _check_unused(history)
+        _check_unused(history, argument)
     return Dataset(history, history.root(latest if pin is None else history.find(pin)), pin)
 
 
@@ -198,12 +201,12 @@ def _find(location: str) -> tuple[History, str | None]:
     return History(storage_at(folder)), pin
 
 
-def _check_unused(history: History) -> None:
+def _check_unused(history: History, argument: str) -> None:
     storage = history.storage
     names = storage.names("")
     is_file = not names and Path(storage.location).is_file()
     if is_file or any(name not in FOLDERS and not name.startswith(".") for name in names):
         raise ConflictError(
             f"{storage.location} is not a dataset, and not an empty folder; give a new folder "
-            "as DATASET, the first argument"
+            f"as {argument}"
         )

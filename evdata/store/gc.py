@@ -61,9 +61,11 @@ def _owner(key: str) -> str:
 
 
 def _replaced_before(history: History, cutoff: float) -> int:
-    """The newest version whose successor is older than the cutoff."""
+    """The newest version that was changed before the cutoff."""
     for version in range(history.latest(), 1, -1):
-        if datetime.fromisoformat(history.root(version).time).timestamp() <= cutoff:
+        root = history.root(version)
+        is_old = datetime.fromisoformat(root.time).timestamp() <= cutoff
+        if is_old and root.content != history.root(version - 1).content:
             return version - 1
     return 0
 

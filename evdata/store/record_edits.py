@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from evdata.core.errors import NotReadyError
+from evdata.core import progress
+from evdata.core.errors import EvdataError, NotReadyError, one_line
 from evdata.core.model import Model
 from evdata.store.recording import Recording
 from evdata.store.records import Part, RecordingRecord
@@ -39,7 +40,7 @@ def with_parts(value: _Value, replace: Callable[[Part], Part]) -> _Value:
 
 def entries_of(record: RecordingRecord) -> dict[str, Any]:
     """By the keys that `RecordingRecord.entry` takes."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for section, value in record:
         if isinstance(value, dict):
             entries |= {f"{section}/{name}": entry for name, entry in value.items()}
@@ -56,6 +57,24 @@ def is_open(record: RecordingRecord) -> bool:
 def check_closed(recording: Recording) -> None:
     if is_open(recording.record):
         raise NotReadyError(f"{recording.name} is still being recorded; finish the take first")
+
+
+def for_each(recordings: list[Recording], title: str, work: Callable[[Recording], None]) -> None:
+    """For stages that commit as they go. A recording that fails is listed, and the rest go on."""
+    failed = []
+    for recording in progress.track(recordings, title):
+        try:
+            check_closed(recording)
+            work(recording)
+        except EvdataError as error:
+            if len(recordings) == 1:
+                raise
+            failed.append(f"{recording.name}: {one_line(error)}")
+            progress.say(failed[-1])
+    if failed:
+        raise EvdataError(
+            f"{len(failed)} of {len(recordings)} recordings failed, first {failed[0]}"
+        )
 
 
 def with_faults(record: RecordingRecord, keep: Callable[[BadInterval], bool]) -> RecordingRecord:

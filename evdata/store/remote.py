@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import fsspec
 
 from evdata.core.errors import NotReadyError, one_line
+from evdata.core.lazy import load
 from evdata.store.cache import Cache
 from evdata.store.storage import FileInfo, Storage, draft_of
 
@@ -127,10 +128,8 @@ def _connect(location: str, pid: int) -> tuple[Any, str]:
     """By process, because a connection does not survive a fork."""
     options = {"use_listings_cache": False, "skip_instance_cache": True}
     if location.startswith("s3://"):
-        from botocore.session import Session
-
         # Without credentials, a public bucket can still be read.
-        options["anon"] = Session().get_credentials() is None
+        options["anon"] = load("botocore.session:Session")().get_credentials() is None
     return fsspec.url_to_fs(location, **options)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from evdata.core import progress
 from evdata.core.errors import FormatError
 from evdata.core.samples import Frame
 from evdata.store.change import Change, Outcome
@@ -15,7 +14,7 @@ from evdata.store.event_stream import EventStream
 from evdata.store.event_writer import EventWriter
 from evdata.store.frame_stream import FrameStream, FrameWriter
 from evdata.store.parts import PartReader
-from evdata.store.record_edits import check_closed, settled, with_faults
+from evdata.store.record_edits import for_each, settled, with_faults
 from evdata.store.recording import Recording
 from evdata.store.records import Part, Provenance, RecordingRecord
 from evdata.store.remux import remuxed
@@ -29,24 +28,26 @@ _KEY = "provenance/trim"
 
 
 def trim(dataset: Dataset, options: Trim) -> Outcome:
-    lines, spans = [], {}
-    for recording in progress.track(dataset.select(options.recording), "trim"):
-        check_closed(recording)
-        asked = options.model_dump(include={"start", "end"})
+    asked, lines, kept = options.model_dump(include={"start", "end"}), list[str](), {}
+
+    def trim_one(recording: Recording) -> None:
         earlier = recording.record.entry(_KEY)
         # Seconds count from the start, which trimming moves, so a rerun would cut again.
         if earlier and earlier.options == asked:
             lines.append(f"{recording.name}: {earlier.summary} (unchanged)")
-            continue
+            return
         span, summary = _span(recording, options)
         made = Provenance(
             stage="trim", options=asked, inputs={}, outputs=(), summary=summary, facts={}
         )
-        record = _trimmed(recording, span).with_entry(_KEY, made)
-        dataset.commit(Change(records={recording.name: record}), f"trim: {recording.name}")
+        with dataset.drafting():
+            record = _trimmed(recording, span).with_entry(_KEY, made)
+            dataset.commit(Change(records={recording.name: record}), f"trim: {recording.name}")
         lines.append(f"{recording.name}: {summary}")
-        spans[recording.name] = {name: len(stream) for name, stream in recording.items()}
-    return Outcome("\n".join(lines), {"kept": spans}, unchanged=not spans)
+        kept[recording.name] = {name: stream.count for name, stream in record.streams.items()}
+
+    for_each(dataset.select(options.recording), "trim", trim_one)
+    return Outcome("\n".join(lines), {"kept": kept}, unchanged=not kept)
 
 
 def _span(recording: Recording, options: Trim) -> tuple[tuple[int, int], str]:

@@ -31,10 +31,10 @@ def log(dataset: Dataset, options: Log) -> Outcome:
 
 def revert(dataset: Dataset, options: Revert) -> Outcome:
     dataset.check_writable()
-    earlier = dataset.at(options.to)
+    current, earlier = list(dataset.values()), dataset.at(options.to)
     if earlier.root.content == dataset.root.content:
         return Outcome(f"it already holds what version {earlier.version} did", unchanged=True)
-    for recording in (*dataset.values(), *earlier.values()):
+    for recording in (*current, *earlier.values()):
         if dataset.record(recording.name) != earlier.record(recording.name):
             check_closed(recording)
     # Not a commit, which would merge: this must undo nothing unseen, and must not pass a gc.

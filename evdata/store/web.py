@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -47,8 +48,7 @@ class WebStorage(Storage):
                 with _client(os.getpid()).stream("GET", url, headers=headers) as response:
                     if response.status_code not in _BUSY or pause is None:
                         return self._body(response, key, start, stop)
-                    asked = response.headers.get("Retry-After", "")
-                    pause = min(int(asked), _MAX_WAIT_S) if asked.isdecimal() else pause
+                    pause = _asked_pause(response, pause)
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 if pause is None or not isinstance(error, _DROPPED):
                     raise ConnectionError(
@@ -148,6 +148,14 @@ class HubStorage(WebStorage):
                 "`hf auth login`"
             )
         return super()._refusal(status, key)
+
+
+def _asked_pause(response: httpx.Response, default: float) -> float:
+    """The Hub names its pause in `RateLimit`, and other servers in `Retry-After`."""
+    headers = response.headers
+    limit = re.search(r";\s*r=0;\s*t=(\d+)", headers.get("RateLimit", ""))
+    asked = limit[1] if limit else headers.get("Retry-After", "")
+    return min(int(asked), _MAX_WAIT_S) if asked.isdecimal() else default
 
 
 @cache

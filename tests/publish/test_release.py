@@ -1,7 +1,6 @@
 import hashlib
 import json
 import re
-import shutil
 
 import av
 import numpy as np
@@ -145,10 +144,13 @@ def test_no_folder_secret_name_or_serial_number_gets_out(pair, release, tmp_path
         ),
         "provenance/labels/rgb": made.model_copy(update={"summary": made.summary[10:]}),
         "take": Take(state="interrupted", reason="evk4:00051234 left", started="", devices=devices),
-        "meta/pilot": "private",
         "meta/notes": f"{tmp_path}/notes.txt",
         "meta/speed": "3 m/s",
     }
+    file = raw_file(tmp_path / "private.raw", random_events(1))
+    stages.ingest(pair, "take", [f"right={file}"], meta={"pilot": "private"})
+    stream = evdata.open(pair)["take"].record.streams["right"]
+    entries["streams/right"] = stream.model_copy(update={"lens": "davis346_00051234"})
     evdata.open(pair).commit(Change({"take": entries}), "a private message")
     stages.tag(pair, "v1")
     stages.publish(pair, release, without="meta/pilot")
@@ -187,16 +189,28 @@ def test_video_loses_its_sound_and_tags_but_no_pixel(dataset, release, tmp_path)
 
 
 def test_labels_made_from_a_stream_that_is_left_out_are_not_stale(flights, release):
-    stages.remove(flights, "flight-42")
-    truth = evdata.open(flights)["flight-41"].record.true_clocks["rgb"]
-    evdata.open(flights).commit(Change({"flight-41": {"clocks/rgb": truth}}), "sync")
-    stages.label_detect(flights, detector="motion")
-    stages.label_transfer(flights, source="rgb", to="events")
+    offset = evdata.open(flights)["flight-41"].record.true_clocks["rgb"].offset_us
+    stages.sync(flights, "flight-41", offset_us=offset)
+    stages.label_transfer(flights, "flight-41", source="truth.rgb", tighten=False)
     stages.tag(flights, "v1")
     stages.publish(flights, release, without="rgb")
     old, new = (evdata.open(each)["flight-41"] for each in (flights, release))
     assert np.array_equal(new.labels["events"].boxes, old.labels["events"].boxes)
     assert not new.labels.stale("events")
     assert "label transfer" in (release / "README.md").read_text()
-    shutil.rmtree(flights)
-    stages.report(release, out=release.parent / "report.html")
+
+
+def test_a_release_trains_from_its_url_as_from_disk(flights, release, tmp_path):
+    torch = pytest.importorskip("torch")
+    stages.split(flights, val="flight-42")
+    stages.tag(flights, "v1")
+    stages.publish(flights, release, without="rgb")
+    quick = {"labels": "truth.events", "steps": 2, "batch_size": 2, "crop": 64}
+    stages.train_drone(f"{flights}@v1", out=tmp_path / "disk", **quick)
+    with serving(Files(release)) as site:
+        stages.train_drone(f"{site.url}@v1", out=tmp_path / "web", **quick)
+    disk, web = (
+        torch.load(tmp_path / run / "model.pt", weights_only=True) for run in ("disk", "web")
+    )
+    assert web["card"]["dataset_tags"] == ["v1"]
+    torch.testing.assert_close(web["state"], disk["state"])

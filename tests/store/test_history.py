@@ -151,6 +151,7 @@ def test_expired_versions_free_their_data_and_cannot_come_back(pair):
     assert stages.gc(pair, grace_hours=0, expire_days=1)["deleted"] == []
     assert stages.gc(pair, grace_hours=0, expire_days=0)["bytes"] > 0
     assert not (pair / "recordings/mistake").exists()
+    assert stages.gc(pair, expire_days=0)["version"] == 4
     for attempt in (lambda: stages.revert(pair, "2"), lambda: pinned.history.tag("late", 2)):
         with pytest.raises(EvdataError, match="was expired"):
             attempt()
@@ -239,7 +240,7 @@ def test_copy_adds_what_is_missing_and_keeps_what_is_there(pair, tmp_path):
     )
     assert stages.copy(pair, lab).status == "unchanged"
     add(pair, "own", 3)
-    with pytest.raises(EvdataError, match="other data under this name"):
+    with pytest.raises(EvdataError, match="other data as own"):
         stages.copy(pair, lab, "own")
 
 
