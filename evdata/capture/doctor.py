@@ -107,7 +107,7 @@ def _realsenses() -> Iterator[Found | str]:
     nodes = [node for _, product, node in _usb_devices() if "RealSense" in product]
     if not all(map(_may_use, nodes)):
         yield f"a RealSense has no udev rule; {_REALSENSE_RULES}"
-    if sys.platform == "darwin" and not find_spec("pyrealsense2"):
+    if not nodes and not find_spec("pyrealsense2"):
         return
     rs = realsense.library()
     try:

@@ -28,9 +28,10 @@ from evdata.store.take_writer import TakeWriter
 def record(dataset: Dataset, options: Record) -> Outcome:
     local_root(dataset)
     seal_abandoned(dataset)
-    name = next_name(options.recording, [*dataset, *dataset.history.storage.names(FOLDER)])
+    next_name(options.recording, [])  # a wrong name is refused before any device is opened
     prepare()
     with attached(options) as rig:
+        name = next_name(options.recording, [*dataset, *dataset.history.storage.names(FOLDER)])
         return record_take(dataset, name, rig, options)
 
 

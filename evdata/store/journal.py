@@ -12,7 +12,7 @@ from pydantic import ConfigDict
 
 from evdata.core.model import Model
 from evdata.store.records import Part, Stream
-from evdata.store.take_records import BadInterval
+from evdata.store.take_records import BadInterval, Take
 
 FOLDER = ".takes"
 """Holds a folder for each open take, out of reach of `gc`."""
@@ -20,6 +20,7 @@ JOURNAL, RESERVE = "journal", "reserve"
 
 
 class Header(Model):
+    take: Take
     streams: dict[str, Stream]
     """With no parts yet."""
 
@@ -114,7 +115,7 @@ class Journal:
 
 @contextmanager
 def one_at_a_time(root: Path) -> Iterator[None]:
-    """Held while a take of this dataset is begun, or sealed after a crash."""
+    """Held while a take of this dataset is begun or sealed."""
     folder = os.open(root, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)

@@ -37,53 +37,70 @@ def local_root(dataset: Dataset) -> Path:
 
 
 def seal_abandoned(dataset: Dataset) -> None:
-    """Seal the takes whose recorder is gone, and move the dataset on to that version."""
-    storage = dataset.history.storage
+    """Seal the takes whose recorder is gone. If there were any, the dataset moves on with them."""
+    history, storage = dataset.history, dataset.history.storage
     if dataset.pin is not None or not isinstance(storage, LocalStorage):
         return
-    if not storage.exists(log.FOLDER):
+    if not (names := storage.names(log.FOLDER)):
         return
     with log.one_at_a_time(root := local_root(dataset)):
-        dataset.root = dataset.history.root(dataset.history.latest(dataset.version))
-        for name in storage.names(log.FOLDER):
+        head = Dataset(history, history.root(history.latest(dataset.version)))
+        for folder in filter(Path.is_dir, sorted((root / log.FOLDER).glob("*"))):
             try:
-                with closing(log.Journal(root / log.FOLDER / name / log.JOURNAL)) as journal:
-                    seal(dataset, journal, "the recorder did not finish")
-            except (BlockingIOError, FileNotFoundError, NotADirectoryError):
-                continue  # it is still being recorded, or has just ended
+                with closing(log.Journal(folder / log.JOURNAL)) as journal:
+                    seal(head, journal, "the recorder did not finish")
+            except BlockingIOError:
+                continue  # it is still being recorded
             except OSError as error:
                 raise NotReadyError(
-                    f"the interrupted take {name} is intact, but must be written to once before "
-                    f"it is read ({one_line(error)}); copy {root} to a writable disk with room"
+                    f"the take {folder.name} is intact, but sealing it needs write access "
+                    f"({one_line(error)}); copy {root} to a writable disk with room"
                 ) from None
+        if storage.names(log.FOLDER) != names:
+            dataset.root = head.root
 
 
 def seal(dataset: Dataset, journal: log.Journal, reason: str) -> None:
     """Safe to repeat, should it be interrupted itself."""
     folder = journal.path.parent
-    name, take = folder.name, dataset.record(folder.name).take
+    record = dataset.record(folder.name)
     (folder / log.RESERVE).unlink(missing_ok=True)
-    if take and take.state == "open":
-        found, bad, host_times = _replay(journal)
-        entries: dict[str, object] = {}
-        for stream, logged in found.items():
-            pairs = host_times[logged.stream.device]
-            if parts := logged.sealed(dataset, folder, stream):
-                # Delivery only ever adds delay, so the quickest packet tells the most.
-                offset = min((host - own for own, host in pairs), default=None)
-                update = {"parts": parts, "host_offset_us": offset}
-                entries[f"streams/{stream}"] = logged.stream.model_copy(update=update)
-        state = "interrupted" if reason else "complete"
-        entries["take"] = take.model_copy(
-            update={
-                "state": state,
-                "reason": reason,
-                "bad_intervals": joined(bad),
-                "host_times": {key: tuple(pairs) for key, pairs in host_times.items() if pairs},
-            }
-        )
-        dataset.commit(Change({name: entries}), f"record: {name}, {state}")
-    shutil.rmtree(folder, ignore_errors=True)
+    if record.streams and not record.take:
+        return  # a revert freed the name for other data, so the take waits for it
+    if not record.take or record.take.state == "open":
+        entries = _entries(dataset, journal, reason)
+        if record.take or len(entries) > 1:
+            state = "interrupted" if reason else "complete"
+            dataset.commit(Change({folder.name: entries}), f"record: {folder.name}, {state}")
+    shutil.rmtree(folder)
+
+
+def _entries(dataset: Dataset, journal: log.Journal, reason: str) -> dict[str, object]:
+    found: dict[str, _Logged] = {}
+    take, bad, host_times = None, [], defaultdict(list)
+    for entry in journal.entries():
+        if isinstance(entry, log.Header):
+            take, found = entry.take, {name: _Logged(s) for name, s in entry.streams.items()}
+        elif isinstance(entry, BadInterval):
+            bad.append(entry)
+        elif isinstance(entry, log.HostTime):
+            host_times[entry.device].append((entry.own_us, entry.host_us))
+        else:
+            found[entry.stream].add(entry)
+    ending = {
+        "state": "interrupted" if reason else "complete",
+        "reason": reason,
+        "bad_intervals": joined(bad),
+        "host_times": {device: tuple(pairs) for device, pairs in host_times.items()},
+    }
+    entries: dict[str, object] = {"take": take and take.model_copy(update=ending)}
+    for name, logged in found.items():
+        if parts := logged.sealed(dataset, journal.path.parent, name):
+            # Delivery only ever adds delay, so the quickest packet tells the most.
+            offsets = (host - own for own, host in host_times[logged.stream.device])
+            update = {"parts": parts, "host_offset_us": min(offsets, default=None)}
+            entries[f"streams/{name}"] = logged.stream.model_copy(update=update)
+    return entries
 
 
 @dataclass
@@ -130,23 +147,6 @@ class _Logged:
         dtype = ROW_TYPES.get(self.stream.kind, LOOSE_EVENT)
         rows = np.frombuffer(zstandard.decompress(loose.rows), dtype)
         return Events.from_tonic(rows, self.stream.size) if self.stream.size else rows
-
-
-def _replay(
-    journal: log.Journal,
-) -> tuple[dict[str, _Logged], list[BadInterval], dict[str, list[tuple[int, int]]]]:
-    found: dict[str, _Logged] = {}
-    bad, host_times = [], defaultdict(list)
-    for entry in journal.entries():
-        if isinstance(entry, log.Header):
-            found = {name: _Logged(stream) for name, stream in entry.streams.items()}
-        elif isinstance(entry, BadInterval):
-            bad.append(entry)
-        elif isinstance(entry, log.HostTime):
-            host_times[entry.device].append((entry.own_us, entry.host_us))
-        else:
-            found[entry.stream].add(entry)
-    return found, bad, host_times
 
 
 class _InPlace(LocalStorage):

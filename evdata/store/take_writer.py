@@ -58,7 +58,8 @@ class TakeWriter:
             self.journal = Journal(self.folder / JOURNAL)
             try:
                 self._reserve(_RESERVE_BYTES)
-                self.journal.append(Header(streams=streams))
+                self.journal.append(Header(take=entries["take"], streams=streams))
+                _sync(self.journal.path)
                 dataset.commit(Change({name: entries}), f"record: {name}, begun")
             except BaseException:
                 self.journal.close()
@@ -107,7 +108,8 @@ class TakeWriter:
             for array in (a for parts in self._parts.values() for p in parts for a in p.arrays):
                 with suppress(OSError):
                     array.abandon()
-            seal(self._dataset, self.journal, reason)
+            with one_at_a_time(local_root(self._dataset)):
+                seal(self._dataset, self.journal, reason)
         finally:
             self.journal.close()
 

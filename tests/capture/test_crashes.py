@@ -16,6 +16,7 @@ import evdata
 from evdata import stages
 from evdata.core.errors import EvdataError
 from evdata.store import take_sealing
+from evdata.store.change import Change
 from evdata.store.storage import LocalStorage
 from tests.capture.rigs import Scripted, bad_intervals, packets_kept, record, start_recorder
 
@@ -86,6 +87,13 @@ def test_a_power_cut_loses_only_what_the_drive_lacked(killed, tmp_path):
         journal.write(b'Segment {"str\0\0\0')
     assert whole - PACKETS_A_SECOND < packets_kept(evdata.open(killed)["take"]) < whole
     stages.verify(killed)
+
+
+def test_a_take_outlives_the_version_that_began_it(killed):
+    dataset = evdata.open(killed)
+    dataset.commit(Change({"take": {"take": None}}), "as a revert would")
+    take_sealing.seal_abandoned(dataset)
+    assert packets_kept(dataset["take"]) > PACKETS_A_SECOND / 2
 
 
 def test_sealing_can_itself_be_interrupted(killed, tmp_path, monkeypatch):

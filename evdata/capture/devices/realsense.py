@@ -43,7 +43,8 @@ def library() -> Any:
         import pyrealsense2
     except ModuleNotFoundError:
         raise NotReadyError(
-            "pyrealsense2 is not installed; run: pip install 'evdata[capture]'"
+            "pyrealsense2 is not installed; run: pip install 'evdata[capture]' (on Arm, with "
+            "Python 3.12)"
         ) from None
     except ImportError as error:
         raise NotReadyError(

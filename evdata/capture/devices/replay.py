@@ -47,8 +47,8 @@ class Replay(Device):
         )
         streams = self.source.streams
         cameras = [name for name, info in streams.items() if info.kind in CAMERA_KINDS]
-        if len(cameras) > 1 or not all(streams[name].size for name in cameras):
-            # Only a whole pass tells the sizes, and which streams hold anything.
+        if not all(streams[name].size for name in cameras):
+            # Only a whole pass tells the missing sizes, or that those streams are empty.
             held = {name for name, _ in self.source.packets}
             cameras = [name for name in cameras if name in held]
         # A file need not interleave its cameras, so each is read on its own.
