@@ -126,6 +126,9 @@ class DepthFilm(FrameFilm):
 
 
 class EventFilm(Film):
+    model_error_cells = 0.1
+    """Both sensors lag, each in its own way."""
+
     def __init__(self, view: View, stream: EventStream, span: Span | None) -> None:
         self._timeline = EventTimeline(stream)
         super().__init__(
