@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from evdata.calibrate.advice import views_to_add
 from evdata.calibrate.fit import bundle as layout
 from evdata.calibrate.fit.joint import Fit
 from evdata.calibrate.fit.poses import inverse
@@ -16,24 +17,19 @@ COVERAGE_CELLS = 12, 9
 
 _OUTLIER_SIGMAS, _MIN_OUTLIER_PX = 6, 1.0
 _MAX_ERROR_SHARE, _MIN_MAX_ERROR_PX = 0.001, 1.2
-_MAX_SIGMA_SHARE, _WEAK_SIGMA_SHARE = 0.025, 0.004
+_MAX_SIGMA_SHARE = 0.025
 """Of the focal length, for itself and for the centre."""
 _MAX_TURN_SIGMA_DEG = 2.0
-_MIN_VIEWS, _GOOD_VIEWS = 3, 12
-_GOOD_TILT_DEG = 15
-_PLACES = (
-    "top left",
-    "top",
-    "top right",
-    "left",
-    "middle",
-    "right",
-    "bottom left",
-    "bottom",
-    "bottom right",
-)
-_NAMES = {"equidistant": ("k1", "k2", "k3", "k4")}
+_MIN_VIEWS = 3
+_COEFFICIENTS = {"equidistant": ("k1", "k2", "k3", "k4"), "fov": ("w",)}
 _RADTAN = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_SCALES = {
+    **dict.fromkeys(("rx_deg", "ry_deg", "rz_deg"), 180 / np.pi),
+    **dict.fromkeys(("tx_m", "ty_m", "tz_m"), 1.0),
+    **dict.fromkeys(("time_offset_us", "drift_ppm", "readout_us"), 1e6),
+    "lag_px": 1.0,
+}
+"""The parameters before the lens's, and the factors to their units."""
 
 
 class Assessment(Model):
@@ -63,26 +59,12 @@ class Assessment(Model):
 
     @classmethod
     def of(cls, fit: Fit, number: int, name: str, shift_us: float) -> Self:
-        member, sigmas = fit.bundle.members[number], fit.checks.sigmas[fit.bundle.columns[number]]
+        member, sigmas = fit.bundle.members[number], fit.sigmas(number)
         camera, errors = member.camera, fit.bundle.errors(member)
         kept = errors < max(_OUTLIER_SIGMAS * member.noise_px, _MIN_OUTLIER_PX)
-        names = ["fx", "fy", "cx", "cy", *_NAMES.get(camera.model, _RADTAN)]
-        scaled = sigmas * np.r_[[180 / np.pi] * 3, 1, 1, 1, 1e6, 1e6, 1e6, np.ones(len(sigmas) - 9)]
-        others = [
-            "rx_deg",
-            "ry_deg",
-            "rz_deg",
-            "tx_m",
-            "ty_m",
-            "tz_m",
-            "time_offset_us",
-            "drift_ppm",
-            "readout_us",
-            "lag_px",
-        ]
-        sigma = {
-            key: float(value) for key, value in zip(others + names, scaled, strict=False) if value
-        }
+        names = ["fx", "fy", "cx", "cy", *_COEFFICIENTS.get(camera.model, _RADTAN)]
+        named = zip([*_SCALES, *names], sigmas.tolist(), strict=False)
+        sigma = {key: value * _SCALES.get(key, 1) for key, value in named if value}
         held_out = np.minimum(fit.checks.held_out[number], max(camera.size))
         facts: dict[str, Any] = {"rms_px": _rms(errors[kept]), "held_out_px": _rms(held_out[kept])}
         _require_trust(name, fit, number, sigma, facts["rms_px"])
@@ -107,7 +89,9 @@ class Assessment(Model):
             view_errors_px=[
                 round(_rms(row[good]), 3) for row, good in zip(errors, kept, strict=True)
             ],
-            advice=_advice(fit, number, sigma, coverage) if "fx" in sigma else [],
+            advice=views_to_add(fit.bundle, member, _lens_doubt(camera, sigma), coverage)
+            if "fx" in sigma
+            else [],
             **facts,
         )
 
@@ -125,10 +109,8 @@ def _require_trust(
 ) -> None:
     member = fit.bundle.members[number]
     camera, views, dropped = member.camera, len(member.sightings.views), fit.dropped[number]
-    limit = max(_MIN_MAX_ERROR_PX, _MAX_ERROR_SHARE * max(camera.size)) * (
-        1 if "fx" in sigma else 2
-    )
-    if not rms_px < limit or dropped > views / 2:
+    limit = max(_MIN_MAX_ERROR_PX, _MAX_ERROR_SHARE * max(camera.size))
+    if not rms_px < (limit if "fx" in sigma else 2 * limit) or dropped > views / 2:
         raise RefusedError(
             f"cannot calibrate {name}: its views do not fit one camera (error {rms_px:.2f} px, "
             f"{dropped} of {views + dropped} views left out); check the target file, that the "
@@ -152,33 +134,3 @@ def _require_trust(
             f"cannot calibrate {name}: {views} views leave its {what}; add views that are closer, "
             "tilted in all directions, and spread over the image"
         )
-
-
-def _advice(fit: Fit, number: int, sigma: dict[str, float], coverage: Floats) -> list[str]:
-    member, advice = fit.bundle.members[number], []
-    thirds = (coverage > 0).reshape(3, len(coverage) // 3, 3, -1).mean(axis=(1, 3)).ravel()
-    if bare := [place for place, share in zip(_PLACES, thirds, strict=True) if share < 0.3]:
-        advice.append(
-            f"add views at the image's {', '.join(bare)}, where the distortion is a guess"
-        )
-    if _lens_doubt(member.camera, sigma) < _WEAK_SIGMA_SHARE:
-        return advice
-    poses = member.pose @ fit.bundle.views[member.sightings.views]
-    if np.ptp(fit.bundle.points[:, 1]):
-        rays = poses[:, :3, 3] / np.linalg.norm(poses[:, :3, 3], axis=1, keepdims=True)
-        tilts = np.degrees(np.arcsin((poses[:, :2, 2] + rays[:, :2]).clip(-1, 1)))
-        reached = np.r_[-tilts.min(axis=0), tilts.max(axis=0)]
-        sides = [
-            s
-            for s, tilt in zip(("left", "up", "right", "down"), reached, strict=True)
-            if tilt < _GOOD_TILT_DEG
-        ]
-        advice += [f"add views with the board turned 30 degrees to face {', '.join(sides)}"] * bool(
-            sides
-        )
-    spans = np.nanmax(member.sightings.pixels, axis=1) - np.nanmin(member.sightings.pixels, axis=1)
-    if np.median((spans / member.camera.size).max(axis=1)) < 0.5:
-        advice.append("add closer views, in which the target spans over half of the image")
-    if len(poses) < _GOOD_VIEWS or not advice:
-        advice.append("add more views, at several distances")
-    return advice

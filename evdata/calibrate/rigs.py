@@ -45,21 +45,10 @@ def updated(earlier: Rig | None, new: Rig) -> tuple[Rig, list[str]]:
     if earlier is None:
         return new, []
     shared = [name for name in new.camera_from_rig if name in earlier.camera_from_rig]
-    is_same = all(earlier.cameras.get(n) == camera for n, camera in new.cameras.items()) and all(
-        n in shared
-        and np.allclose(
-            new.transform(shared[0], n), earlier.transform(shared[0], n), rtol=0, atol=1e-9
-        )
-        for n in new.camera_from_rig
-    )
-    if is_same and (
-        len(shared) != 1 or new.camera_from_rig[shared[0]] == earlier.camera_from_rig[shared[0]]
-    ):
+    if _is_part_of(earlier, new):
         return earlier, []
-    kept = earlier
-    if len(shared) > 1:
-        kept = earlier.model_copy(update={"camera_from_rig": {}})
-    rig = new.joined(kept)
+    unplaced = earlier.model_copy(update={"camera_from_rig": {}})
+    rig = new.joined(unplaced if len(shared) > 1 else earlier)
     notes = []
     if lost := [name for name in earlier.camera_from_rig if name not in rig.camera_from_rig]:
         notes.append(f"{', '.join(lost)} must be placed again, together with one of these cameras")
@@ -68,6 +57,16 @@ def updated(earlier: Rig | None, new: Rig) -> tuple[Rig, list[str]]:
     if earlier.world_from_rig and not rig.world_from_rig:
         notes.append("the world frame must be set again with `evdata rig world`")
     return rig.replacing(earlier), notes
+
+
+def _is_part_of(rig: Rig, part: Rig) -> bool:
+    placed = list(part.camera_from_rig)
+    if any(rig.cameras.get(name) != camera for name, camera in part.cameras.items()):
+        return False
+    if len(placed) < 2 or not set(placed) <= rig.camera_from_rig.keys():
+        return part.camera_from_rig.items() <= rig.camera_from_rig.items()
+    steps = ([each.transform(placed[0], name) for name in placed] for each in (rig, part))
+    return bool(np.allclose(next(steps), next(steps), rtol=0, atol=1e-9))
 
 
 def _camera_streams(dataset: Dataset, rig: str) -> dict[str, set[Size]]:

@@ -53,26 +53,22 @@ def refined_clocks(
     clocks: dict[str, Clock] = {}
     if names[0] not in recording or not recording.clock(names[0]).is_synced or not shifts:
         return clocks
-    for name, member, columns, offset in zip(
-        names, fit.bundle.members, fit.bundle.columns, fit.offsets_us, strict=True
-    ):
-        if (
-            name not in recording
-            or recording.record.streams[name].device == recording.record.streams[names[0]].device
-        ):
+    streams = recording.record.streams
+    for number, name in enumerate(names):
+        if name not in streams or streams[name].device == streams[names[0]].device:
             continue
-        before, sigmas = recording.clock(name), 1e6 * fit.checks.sigmas[columns]
-        change = shifts[name] + offset
+        before, sigma_us = recording.clock(name), 1e6 * float(fit.sigmas(number)[OFFSET])
+        change = shifts[name] + fit.offsets_us[number]
         doubt = max(before.uncertainty_us or 0, abs(change)) if before.is_synced else np.inf
-        if before.method in _ESTIMATED and sigmas[OFFSET] < min(doubt, _MAX_UNCERTAINTY_US):
-            middle = round(fit.middle_us - change)
-            anchor, drift = int(before.to_device(middle)), 1e6 * member.timing[DRIFT - OFFSET]
+        if before.method in _ESTIMATED and sigma_us < min(doubt, _MAX_UNCERTAINTY_US):
+            anchor = int(before.to_device(round(fit.middle_us - change)))
+            drift_ppm = 1e6 * fit.bundle.members[number].timing[DRIFT - OFFSET]
             clocks[name] = Clock(
                 method="zncc",
                 offset_us=round(fit.middle_us) - anchor,
-                drift_ppm=round(before.drift_ppm + drift, 3),
+                drift_ppm=round(before.drift_ppm + drift_ppm, 3),
                 anchor_us=anchor,
-                uncertainty_us=float(sigmas[OFFSET]),
+                uncertainty_us=sigma_us,
             )
     return clocks
 

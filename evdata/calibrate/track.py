@@ -107,6 +107,9 @@ def choose_instants(tracks: Sequence[Track], limit: int, min_cameras: int = 1) -
     # The sparsest track is the hardest to interpolate, so it sets the times.
     for track in sorted(tracks, key=lambda t: (t.is_video, t.from_events, -t.step_us)):
         own = track.times[evenly(len(track), _MAX_CANDIDATES)]
+        # A photo counts at any instant near its own, so it must have only one there.
+        for photos in (other for other in tracks if track.is_video and not other.is_video):
+            own = np.delete(own, photos.at(own).views)
         covered = np.sort(instants[track.at(instants).views])
         reach = (
             0.75 * track.step_us if track.is_video else min(_PHOTO_TOLERANCE_US, track.step_us / 5)

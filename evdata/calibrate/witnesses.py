@@ -13,7 +13,8 @@ from evdata.core.camera import Camera
 from evdata.core.errors import FormatError, NotFoundError, NotReadyError, RefusedError, not_found
 from evdata.core.model import Size
 from evdata.core.rig import Rig
-from evdata.formats.calibration.boards import AprilGrid, Target, Wand
+from evdata.formats.calibration.boards import Target, Wand
+from evdata.formats.calibration.tag_boards import AprilGrid
 from evdata.formats.calibration.wand_tracks import read_wand_tracks
 from evdata.store.recording import Recording
 
@@ -22,13 +23,13 @@ MAX_CAMERAS = 16
 _WAND_FOCALS_PER_WIDTH = np.geomspace(0.4, 3, 7)
 
 
-def camera_streams(recording: Recording, chosen: list[str]) -> list[list[str]]:
+def _by_lens(recording: Recording, chosen: list[str]) -> list[list[str]]:
     """The streams of each lens, frames first. The lens that has the recording's clock is first."""
     usable = [*recording.names("events"), *recording.names("frames")]
     if unknown := [name for name in chosen if name not in usable]:
         raise not_found("stream of events or frames", unknown[0], usable, recording.name)
     groups: list[list[str]] = []
-    for name in dict.fromkeys(chosen or usable):
+    for name in dict.fromkeys(chosen):
         if group := next((g for g in groups if recording.share_pixels(name, g[0])), None):
             group.append(name)
         else:
@@ -37,10 +38,10 @@ def camera_streams(recording: Recording, chosen: list[str]) -> list[list[str]]:
     return [sorted(g, key=lambda name: name not in recording.names("frames")) for g in groups]
 
 
-def track_of_lens(recording: Recording, streams: list[str], target: Target) -> tuple[str, Track]:
+def _track_of_lens(recording: Recording, streams: list[str], target: Target) -> tuple[str, Track]:
     """From the first of one lens's streams that shows the target."""
     if isinstance(target, Wand):
-        streams = streams[::-1][:1]
+        streams = streams[-1:]
     for name in streams:
         if track := find_target(recording[name], target):
             if isinstance(target, AprilGrid):
@@ -56,20 +57,13 @@ def gather(
     is_wand = isinstance(target, Wand)
     if options.tracks and not is_wand:
         raise FormatError(f"--tracks are for a wand, and {options.target} is a board")
-    groups = camera_streams(
-        recording, [name for name in options.streams if name not in options.tracks]
-    )
-    groups = [
-        g
-        for g in groups
-        if not options.tracks.keys() & g and (not options.streams or {*g} & {*options.streams})
-    ]
-    if not 1 + is_wand <= (count := len(groups) + len(options.tracks)) <= MAX_CAMERAS:
+    chosen = options.streams or [*recording.names("events"), *recording.names("frames")]
+    groups = _by_lens(recording, [name for name in chosen if name not in options.tracks])
+    least, count = 2 if is_wand else 1, len(groups) + len(options.tracks)
+    if not least <= count <= MAX_CAMERAS:
         raise NotFoundError(
-            f"{recording.name} has {count} cameras to calibrate, and this target takes "
-            f"{1 + is_wand} to {MAX_CAMERAS}; add them with `evdata ingest`"
-            + " or --tracks"
-            * is_wand
+            f"{recording.name} has {count} cameras to calibrate, and this target takes {least} to "
+            f"{MAX_CAMERAS}; add them with `evdata ingest`{' or --tracks' if is_wand else ''}"
         )
     if is_wand:
         recording.clocks_between(
@@ -82,7 +76,7 @@ def gather(
             f"there is no lens of {new[0]} at this size to keep; import one with `evdata rig "
             "import`, or leave out --keep-intrinsics"
         )
-    tracks = dict(track_of_lens(recording, group, target) for group in groups)
+    tracks = dict(_track_of_lens(recording, group, target) for group in groups)
     tracks |= {n: _from_file(recording, n, path, sizes[n]) for n, path in options.tracks.items()}
     return {
         n: _witness(n, track, target, lens_of(known, n, track.size), options)

@@ -110,3 +110,16 @@ def test_periodic_motion_gives_no_offset():
     pixels = [project(waving(2 * np.sin(np.pi * t))) for t in times]
     cameras = (witness(pixels, times, seed) for seed in range(2))
     assert find_offset(BOARD, *((each.track, each.lenses[0]) for each in cameras)) is None
+
+
+def test_a_slow_camera_s_offset_is_fitted_from_the_other_s_motion():
+    fast, slow = np.arange(0, 6, 1 / 40), np.arange(0.1, 6, 1 / 4)
+    cameras = {
+        "a": witness([project(waving(t)) for t in fast], fast),
+        "b": witness(
+            [project(pose(translation=(0.05, 0, 0)) @ waving(t)) for t in slow], slow - 0.02
+        ),
+    }
+    fit = fit_jointly(BOARD, cameras)
+    assert fit.offsets_us == pytest.approx([0, 20_000], abs=300)
+    assert 0 == fit.sigmas(0)[OFFSET] < fit.sigmas(1)[OFFSET] < 300e-6

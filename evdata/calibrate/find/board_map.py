@@ -71,10 +71,10 @@ def cubic_terms(unit: Floats) -> Floats:
 def _homography(linear: Floats, pixels: Floats) -> Floats:
     """By linear least squares, since the cubic takes up what that leaves. It acts on rows."""
     centre = pixels.sum(axis=0) / len(pixels)
-    rows = np.zeros((len(pixels), 2, 8))
-    rows[:, 0, :3] = rows[:, 1, 3:6] = linear
-    rows[:, :, 6:] = (centre - pixels)[:, :, None] * linear[:, None, 1:]
-    rows = rows.reshape(-1, 8)
+    pairs = np.zeros((len(pixels), 2, 8))
+    pairs[:, 0, :3] = pairs[:, 1, 3:6] = linear
+    pairs[:, :, 6:] = (centre - pixels)[:, :, None] * linear[:, None, 1:]
+    rows = pairs.reshape(-1, 8)
     h = np.linalg.solve(rows.T @ rows + 1e-9 * np.eye(8), rows.T @ (pixels - centre).ravel())
     depth = np.array([1, h[6], h[7]])
     return np.array([h[:3] + centre[0] * depth, h[3:6] + centre[1] * depth, depth]).T

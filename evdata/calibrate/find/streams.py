@@ -13,15 +13,8 @@ from evdata.calibrate.find.tags import TagReader
 from evdata.calibrate.track import Track, evenly
 from evdata.core.errors import RefusedError
 from evdata.core.samples import Image
-from evdata.formats.calibration.boards import (
-    AprilGrid,
-    Board,
-    Charuco,
-    Checkerboard,
-    CircleGrid,
-    Target,
-    Wand,
-)
+from evdata.formats.calibration.boards import Board, Checkerboard, CircleGrid, Target, Wand
+from evdata.formats.calibration.tag_boards import AprilGrid, Charuco
 from evdata.represent.brightness import grey
 from evdata.store.event_stream import EventStream
 from evdata.store.frame_stream import FrameStream

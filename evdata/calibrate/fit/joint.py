@@ -44,6 +44,10 @@ class Fit(NamedTuple):
     dropped: list[int]
     """How many views of each camera were left out for not fitting."""
 
+    def sigmas(self, number: int) -> Floats:
+        """Of one camera's parameters."""
+        return self.checks.sigmas[self.bundle.columns[number]]
+
 
 def fit_jointly(target: Target, witnesses: dict[str, Witness]) -> Fit:
     """The first camera is the rig's frame and its clock."""
@@ -74,7 +78,8 @@ def fit_jointly(target: Target, witnesses: dict[str, Witness]) -> Fit:
     ]
     bundle = replace(bundle, members=kept)
     bundle, checks = _finish(bundle, _BOW_SLACK_SPANS * target.span * isinstance(target, Board))
-    return Fit(bundle, checks, offsets + _offsets_us(bundle), middle, dropped)
+    offsets += _offsets_us(bundle)
+    return Fit(bundle, checks, offsets, middle, dropped)
 
 
 def relabelled(bundle: Bundle, member: Member, target: Target) -> Member:
@@ -104,23 +109,45 @@ def _start(target: Target, witnesses: dict[str, Witness]) -> tuple[Bundle, float
             "the target is never seen in enough images in a row; move it more slowly"
         )
     instants = instants[located]
-    members = [
-        _freed(Member.of(camera, witness.track.at(instants), pose), witness, n == 0, is_wand)
-        for n, (camera, pose, witness) in enumerate(
-            zip(cameras, poses, witnesses.values(), strict=True)
-        )
-    ]
+    members = []
+    for n, witness in enumerate(witnesses.values()):
+        member = Member.of(cameras[n], witness.track.at(instants), poses[n])
+        if n:
+            member = member.freed(layout.POSE)
+            member = member.freed(layout.OFFSET, _OFFSET_SLACK_S).freed(layout.DRIFT, _DRIFT_SLACK)
+        members.append(_with_sensor_terms(member, witness, is_wand))
     bundle = Bundle.of(target.points, views[located], members, instants)
     members = [relabelled(bundle, member, target) for member in members]
-    return replace(bundle, members=tuple(members)), float(instants.mean())
+    bundle = _with_rigid_motion(replace(bundle, members=tuple(members)), tracks)
+    return bundle, float(instants.mean())
 
 
-def _freed(member: Member, witness: Witness, is_first: bool, is_wand: bool) -> Member:
+def _with_rigid_motion(bundle: Bundle, tracks: list[Track]) -> Bundle:
+    """With the points' velocities taken from one motion of the target in each view.
+
+    That gives photos the motion which only video shows. It also takes out the velocities' noise,
+    which would pull the clocks toward where they started.
+    """
+    by_pose = [np.nan_to_num(bundle.linearised(member)[..., :6]) for member in bundle.members]
+    normal, goal = np.zeros((len(bundle.views), 6, 6)), np.zeros((len(bundle.views), 6, 1))
+    for member, rows, track in zip(bundle.members, by_pose, tracks, strict=True):
+        if track.is_video:
+            views, pixels, velocity = member.sightings
+            seen = rows * np.isfinite(pixels + velocity)[..., None]
+            flat = seen.reshape(len(views), 2 * len(bundle.points), 6)
+            normal[views] += flat.swapaxes(1, 2) @ flat
+            goal[views, :, 0] += np.einsum("knxp,knx->kp", seen, np.nan_to_num(velocity))
+    motion = (np.linalg.pinv(normal, 1e-9, hermitian=True) @ goal)[..., 0]
+    members = []
+    for member, rows in zip(bundle.members, by_pose, strict=True):
+        velocity = np.einsum("knxp,kp->knx", rows, motion[member.sightings.views])
+        members.append(replace(member, sightings=member.sightings._replace(velocity=velocity)))
+    return replace(bundle, members=tuple(members))
+
+
+def _with_sensor_terms(member: Member, witness: Witness, is_wand: bool) -> Member:
     if not witness.keeps_lens:
         member = member.freed(layout.LENS, _wand_slack(member.camera) if is_wand else np.inf)
-    if not is_first:
-        member = member.freed(layout.POSE)
-        member = member.freed(layout.OFFSET, _OFFSET_SLACK_S).freed(layout.DRIFT, _DRIFT_SLACK)
     if is_wand:
         return member
     if witness.track.from_events:

@@ -4,9 +4,8 @@ A board's frame has x to the right, y up and z toward whoever looks at it. Lengt
 """
 
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, cast
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, model_validator
@@ -58,7 +57,7 @@ class Target(Model):
 
     def changed(self, **fields: Any) -> Self:
         """An unchecked variant, to try out. `model_copy` would keep the cached geometry."""
-        return self.model_construct(**self.model_dump() | fields)
+        return cast(Self, self.model_construct(**self.model_dump() | fields))
 
     @property
     def span(self) -> float:
@@ -105,7 +104,7 @@ class Checkerboard(Board):
 
     @cached_property
     def points(self) -> Floats:
-        return _grid(np.arange(self.target_cols), np.arange(self.target_rows)) * [*self._cell, 1]
+        return grid(np.arange(self.target_cols), np.arange(self.target_rows)) * [*self._cell, 1]
 
     @property
     def pitch(self) -> float:
@@ -113,12 +112,12 @@ class Checkerboard(Board):
 
     @property
     def parity(self) -> Floats:
-        return _alternating(self.target_cols, self.target_rows)
+        return alternating(self.target_cols, self.target_rows)
 
     @property
     def ink(self) -> Ink:
-        cells = _grid(np.arange(-1, self.target_cols), np.arange(self.target_rows - 1, -2, -1))
-        dark = cells[_alternating(self.target_cols + 1, self.target_rows + 1) > 0, :2]
+        cells = grid(np.arange(-1, self.target_cols), np.arange(self.target_rows - 1, -2, -1))
+        dark = cells[alternating(self.target_cols + 1, self.target_rows + 1) > 0, :2]
         return Ink(np.c_[dark * self._cell, (dark + 1) * self._cell])
 
     @property
@@ -136,7 +135,7 @@ class CircleGrid(Board):
     @cached_property
     def points(self) -> Floats:
         """Row by row from the top, as OpenCV finds them."""
-        x, y, z = _grid(np.arange(self.target_cols), np.arange(self.target_rows)).T
+        x, y, z = grid(np.arange(self.target_cols), np.arange(self.target_rows)).T
         x = 2 * x + y % 2 if self.asymmetric_grid else x
         return np.c_[x, self.target_rows - 1 - y, z] * self.spacing_meters
 
@@ -148,102 +147,6 @@ class CircleGrid(Board):
     def ink(self) -> Ink:
         radii = np.full(len(self.points), 0.27 * self.pitch)
         return Ink(np.empty((0, 4)), np.c_[self.points[:, :2], radii])
-
-
-class AprilGrid(Board):
-    tag_rows: Annotated[int, Field(ge=2, le=24)]
-    tag_cols: Annotated[int, Field(ge=2, le=24)]
-    tag_size: Length
-    tag_spacing: Annotated[float, Field(ge=0.1, le=1)]
-    """As a share of the size."""
-    tag_border: Annotated[int, Field(ge=1, le=2)] = 2
-    """In cells. Kalibr's is 2, and that of AprilTags elsewhere is 1."""
-
-    @cached_property
-    def points(self) -> Floats:
-        x, y = (
-            (np.arange(count)[:, None] * self.pitch + [0, self.tag_size]).ravel()
-            for count in (self.tag_cols, self.tag_rows)
-        )
-        return _grid(x, y)
-
-    @property
-    def pitch(self) -> float:
-        return self.tag_size * (1 + self.tag_spacing)
-
-    @property
-    def reach(self) -> float:
-        return self.tag_size * min(
-            1.3 * self.tag_border / self.tags.cells.shape[1], 0.87 * self.tag_spacing
-        )
-
-    @cached_property
-    def parity(self) -> Floats:
-        return _alternating(2 * self.tag_cols, 2 * self.tag_rows)
-
-    @cached_property
-    def tags(self) -> Tags:
-        origins = _grid(np.arange(self.tag_cols), np.arange(self.tag_rows))[:, None, :2]
-        corners = origins * self.pitch + np.array([[0, 1], [1, 1], [1, 0], [0, 0]]) * self.tag_size
-        cells = _cells(_dictionary("DICT_APRILTAG_36H11"), len(corners), self.tag_border)
-        return Tags(corners, cells[:, ::-1, ::-1], self.tag_border)
-
-    @property
-    def ink(self) -> Ink:
-        ends = _grid(np.arange(self.tag_cols + 1), np.arange(self.tag_rows + 1))[:, :2] * self.pitch
-        return Ink(np.r_[np.c_[ends - self.tag_size * self.tag_spacing, ends], _boxes(self.tags)])
-
-
-class Charuco(Board):
-    squares_x: Annotated[int, Field(ge=3, le=60)]
-    squares_y: Annotated[int, Field(ge=3, le=60)]
-    square_length: Length
-    marker_length: Length
-    dictionary: Annotated[str, Field(pattern=r"(?i)^(DICT_)?([4-7]X[4-7]_\d+|ARUCO_ORIGINAL)$")]
-    legacy: bool = False
-    """Printed by OpenCV before 4.6, whose boards with an even count of rows start with a marker."""
-
-    @model_validator(mode="after")
-    def _check_markers(self) -> Self:
-        if self.marker_length >= self.square_length:
-            raise ValueError("markerLength must be less than squareLength")
-        if len(_dictionary(self.dictionary).bytesList) < self.squares_x * self.squares_y // 2:
-            raise ValueError(f"{self.dictionary} has too few markers for this board")
-        return self
-
-    @cached_property
-    def points(self) -> Floats:
-        return _grid(np.arange(self.squares_x - 1), np.arange(self.squares_y - 1)) * self.pitch
-
-    @property
-    def pitch(self) -> float:
-        return self.square_length
-
-    @property
-    def reach(self) -> float:
-        """The black borders of the two markers beside a corner mirror each other too."""
-        margin = (self.square_length - self.marker_length) / 2
-        return 2**0.5 * (margin + self.marker_length / self.tags.cells.shape[1])
-
-    @property
-    def parity(self) -> Floats:
-        return _alternating(self.squares_x - 1, self.squares_y - 1)
-
-    @cached_property
-    def tags(self) -> Tags:
-        centres = (self._squares(dark=False)[:, None] + 0.5) * self.pitch
-        corners = centres + np.array([[-1, 1], [1, 1], [1, -1], [-1, -1]]) * self.marker_length / 2
-        return Tags(corners, _cells(_dictionary(self.dictionary), len(corners), border=1), border=1)
-
-    @property
-    def ink(self) -> Ink:
-        dark = self._squares(dark=True)
-        return Ink(np.r_[np.c_[dark, dark + 1] * self.pitch, _boxes(self.tags)])
-
-    def _squares(self, dark: bool) -> Floats:
-        cells = _grid(np.arange(-1, self.squares_x - 1), np.arange(self.squares_y - 2, -2, -1))
-        is_swapped = self.legacy and self.squares_y % 2 == 0
-        return cells[(_alternating(self.squares_x, self.squares_y) > 0) == (dark != is_swapped), :2]
 
 
 class Wand(Target):
@@ -263,38 +166,12 @@ class Wand(Target):
 
     @property
     def points(self) -> Floats:
-        return _grid(np.cumsum([0, *self.marker_spacings]), np.zeros(1))
+        return grid(np.cumsum([0, *self.marker_spacings]), np.zeros(1))
 
 
-TARGETS: dict[str, type[Target]] = {
-    kind.__name__.lower(): kind for kind in (AprilGrid, Checkerboard, CircleGrid, Charuco, Wand)
-}
-
-
-def _grid(x: NDArray[np.number], y: NDArray[np.number]) -> Floats:
+def grid(x: NDArray[np.number], y: NDArray[np.number]) -> Floats:
     return np.stack([*np.meshgrid(x, y), np.zeros((len(y), len(x)))], -1).reshape(-1, 3)
 
 
-def _alternating(cols: int, rows: int) -> Floats:
+def alternating(cols: int, rows: int) -> Floats:
     return (-1.0) ** np.indices((rows, cols)).sum(axis=0).ravel()
-
-
-def _dictionary(name: str) -> cv2.aruco.Dictionary:
-    code = getattr(cv2.aruco, f"DICT_{name.upper().removeprefix('DICT_')}", None)
-    if code is None:
-        raise ValueError(f"OpenCV has no dictionary {name}; write it like DICT_5X5_100")
-    return cv2.aruco.getPredefinedDictionary(code)
-
-
-def _cells(dictionary: cv2.aruco.Dictionary, count: int, border: int) -> NDArray[np.bool_]:
-    side = dictionary.markerSize + 2 * border
-    return (
-        np.array([dictionary.generateImageMarker(n, side, None, border) for n in range(count)]) > 0
-    )
-
-
-def _boxes(tags: Tags) -> Floats:
-    tag, row, col = np.nonzero(~tags.cells)
-    side = (tags.corners[0, 1, 0] - tags.corners[0, 0, 0]) / tags.cells.shape[1]
-    lower_left = tags.corners[tag, 0] + np.c_[col, -1 - row] * side
-    return np.c_[lower_left, lower_left + side]

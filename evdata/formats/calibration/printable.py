@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evdata.formats.calibration.boards import AprilGrid, Board, Charuco, Checkerboard, CircleGrid
+from evdata.formats.calibration.boards import Board, Checkerboard, CircleGrid
+from evdata.formats.calibration.tag_boards import AprilGrid, Charuco
 
 PAPERS_MM = {
     **{

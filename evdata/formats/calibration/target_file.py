@@ -8,10 +8,14 @@ from pydantic import ValidationError
 
 from evdata.core.errors import FormatError, suggest
 from evdata.core.stage import explain
-from evdata.formats.calibration.boards import TARGETS, Target
+from evdata.formats.calibration.boards import Checkerboard, CircleGrid, Target, Wand
+from evdata.formats.calibration.tag_boards import AprilGrid, Charuco
 from evdata.formats.yaml_file import read_yaml
 
 MAX_SPAN_M = 5.0
+TARGETS: dict[str, type[Target]] = {
+    kind.__name__.lower(): kind for kind in (AprilGrid, Checkerboard, CircleGrid, Charuco, Wand)
+}
 
 
 def read_target(path: Path) -> Target:
