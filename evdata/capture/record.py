@@ -16,7 +16,7 @@ from evdata.capture.stages import Record
 from evdata.core import progress
 from evdata.core.model import check_name
 from evdata.core.samples import CAMERA_KINDS
-from evdata.store.change import Outcome
+from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.journal import FOLDER
 from evdata.store.recording import Recording
@@ -50,6 +50,10 @@ def record_take(dataset: Dataset, name: str, rig: Sequence[Attached], options: R
         with progress.listener.get().status() as show:
             view = LiveView(name, recorder.readers, show, recorder.spoolers, local_root(dataset))
             recorder.run(options.seconds, stop, view.update)
+    if not (stored := dataset.record(name)).streams:
+        dataset.commit(Change(records={name: None}), f"record: {name}, empty")
+        reason = stored.take.reason if stored.take else ""
+        raise DeviceError(f"nothing was recorded: {reason or 'no data came; run `evdata doctor`'}")
     cameras = [name for name, stream in streams.items() if stream.kind in CAMERA_KINDS]
     return verdict(dataset[name], cameras)
 
@@ -72,7 +76,7 @@ def next_name(wanted: str, taken: Iterable[str]) -> str:
 
 
 def verdict(recording: Recording, cameras: Sequence[str]) -> Outcome:
-    """Raises if the take was interrupted, or a camera gave nothing."""
+    """Raises if the take was interrupted."""
     take, streams = recording.record.take, recording.record.streams
     assert take
     spans = [s.parts[-1].t_last - s.parts[0].t_first for s in streams.values()]
@@ -81,8 +85,7 @@ def verdict(recording: Recording, cameras: Sequence[str]) -> Outcome:
     kept = ", ".join([f"{seconds} s", *(f"{name} {count:,}" for name, count in counts.items())])
     if take.reason:
         raise DeviceError(f"{recording.name} was interrupted: {take.reason}; it keeps {kept}")
-    if len(silent := [name for name in cameras if name not in streams]) == len(cameras) > 0:
-        raise DeviceError(f"{recording.name} has no data from {silent[0]}; run `evdata doctor`")
+    silent = [name for name in cameras if name not in streams]
     faults = [f"no data from {name}" for name in silent]
     for (stream, cause), count in Counter((b.stream, b.cause) for b in take.bad_intervals).items():
         same = [bad for bad in take.bad_intervals if (bad.stream, bad.cause) == (stream, cause)]

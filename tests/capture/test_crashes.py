@@ -96,6 +96,11 @@ def test_a_take_outlives_the_version_that_began_it(killed):
     assert packets_kept(dataset["take"]) > PACKETS_A_SECOND / 2
 
 
+def test_gc_spares_an_abandoned_take(killed):
+    stages.gc(killed, grace_hours=0)
+    assert packets_kept(evdata.open(killed)["take"]) > PACKETS_A_SECOND / 2
+
+
 def test_sealing_can_itself_be_interrupted(killed, tmp_path, monkeypatch):
     whole = packets_kept(evdata.open(shutil.copytree(killed, tmp_path / "whole"))["take"])
     with monkeypatch.context() as patch:

@@ -11,6 +11,7 @@ from evdata.capture import spooler
 from evdata.capture.device import Overflow
 from evdata.capture.record import next_name
 from evdata.cli.progress import terminal_progress
+from evdata.core.errors import EvdataError
 from evdata.core.samples import TRIGGER, make_rows
 from evdata.store import event_writer
 from evdata.store.event_stream import EventStream
@@ -69,6 +70,12 @@ def test_faults_are_shown_live_and_stored(dataset, capsys):
     for alert in ("events burst", "events stall", "rgb skipped", "events no pulses"):
         assert alert in shown and alert in outcome.summary
     assert outcome.facts["verdict"] == "losses"
+
+
+def test_an_empty_take_is_not_kept(dataset):
+    with pytest.raises(EvdataError, match=r"nothing was recorded: .* cable was pulled"):
+        record(dataset, Scripted(packets=0, fails=True))
+    assert not list(evdata.open(dataset))
 
 
 def test_expected_pulses_that_come_are_no_fault(dataset):
