@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .uv/bin/uv
+BENCHMARKS ?= ingest decoding bags sequences windows representations loader
 
 .PHONY: setup demo test lint bench generate clean
 
@@ -19,7 +20,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
-	$(BIN)/python -m benchmarks.speed
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Rewrites schemas/ and docs/reference.md from the stages' definitions.
 generate: setup
