@@ -8,12 +8,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from evdata.capture.device import DeviceError
+from evdata.capture.devices import KINDS
 from evdata.capture.live import LiveView
 from evdata.capture.recorder import Recorder, prepare
 from evdata.capture.session import stop_signal
 from evdata.capture.setup import Attached, attached
 from evdata.capture.stages import Record
 from evdata.core import progress
+from evdata.core.errors import FormatError
 from evdata.core.model import check_name
 from evdata.core.samples import CAMERA_KINDS
 from evdata.store.change import Change, Outcome
@@ -28,6 +30,8 @@ from evdata.store.take_writer import TakeWriter
 def record(dataset: Dataset, options: Record) -> Outcome:
     local_root(dataset)
     seal_abandoned(dataset)
+    if options.recording.partition("=")[2].partition(":")[0].lower() in KINDS:
+        raise FormatError(f"{options.recording!r} is a device; put the take's name before it")
     next_name(options.recording, [])  # a wrong name is refused before any device is opened
     prepare()
     with attached(options) as rig:

@@ -42,6 +42,7 @@ def test_the_command_stops_in_time_and_never_overwrites(dataset, tmp_path):
         ({"streams": "sim", "set": "sim.sead=1"}, "did you mean 'seed'"),
         ({"devices": "stereo"}, "did you mean 'stereo-evk4'"),
         ({"streams": "sim", "recording": "a/b"}, "cannot name a recording"),
+        ({"streams": "rgb=sim", "recording": "events=evk4"}, "name before it"),
         ({"streams": "sim", "dataset": "memory://a"}, "not a local folder"),
     ],
 )
