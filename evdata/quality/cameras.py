@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evdata.quality.agreement import Agreement, Glance
-from evdata.quality.findings import Finding, command, found, runs
+from evdata.quality.findings import Finding, accepting, command, found, runs
 from evdata.store.recording import Recording
 
 _MAX_SIGMA_US, _MAX_SIGMA_STEPS = 5000, 0.1
@@ -86,7 +86,7 @@ def _fitting(glances: list[Glance]) -> int:
 
 def _sync(recording: Recording, name: str) -> str:
     if recording.clock(name).method == "reference":
-        return f"{command('remove', recording)}  # then ingest {name} from a file of its own"
+        return accepting("sync", recording, f"or ingest {name} from a file of its own, and sync it")
     return command("sync", recording, "--stream", name)
 
 

@@ -14,6 +14,7 @@ from evdata.store.dataset import Dataset
 from evdata.store.recording import Recording
 
 _MAX_SPANS = 10
+_MIN_KEPT_SHARE = 0.2
 
 
 class Finding(Model):
@@ -66,8 +67,11 @@ def found(
 def cut_out(
     kind: Kind, recording: Recording, name: str, message: str, span: tuple[int, int]
 ) -> Finding:
-    """A fault in a stretch of data. Its fix keeps the longer side."""
+    """A fault in a stretch of data. Its fix keeps the longer side, if that is worth keeping."""
     start, (first, stop) = start_of(recording, name), recording[name].span
+    if max(span[0] - first, stop - span[1]) < _MIN_KEPT_SHARE * (stop - first):
+        fix = accepting(kind, recording, "or record it again")
+        return found(kind, recording, name, message, fix, span)
     if span[0] - first >= stop - span[1]:
         keep = "--end", f"{(span[0] - start) / 1e6:.6f}"
     else:
@@ -86,6 +90,11 @@ def command(stage: str, recording: Recording, *words: object) -> str:
     """A line that can be pasted into a shell."""
     arguments = recording.dataset.location, recording.name, *words
     return f"evdata {stage} {shlex.join(map(str, arguments))}"
+
+
+def accepting(kind: Kind, recording: Recording, remark: str) -> str:
+    """For a fault that no stage can mend."""
+    return f"{command('check', recording, '--allow', kind)}  # {remark}"
 
 
 def without_location(dataset: Dataset, fix: str) -> str:

@@ -7,8 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from evdata.core.labels import Spans
-from evdata.quality.findings import Finding, command, cut_out, few, found, runs
-from evdata.quality.stages import Kind
+from evdata.quality.findings import Finding, accepting, cut_out, few, found, runs
 from evdata.quality.survey import Survey
 from evdata.store.recording import Recording
 
@@ -97,7 +96,9 @@ def _hot_pixels(recording: Recording, name: str, survey: Survey) -> Iterator[Fin
             f"{len(survey.hot_counts):,} hot pixels make {share:.1%} of the events; the worst, at "
             f"x={x} y={y}, fires at {survey.hot_counts.max() / seconds:,.0f} Hz"
         )
-        fix = _filter(recording, "hot-pixels", "HotPixels.find(stream.blocks())")
+        fix = accepting(
+            "hot-pixels", recording, "and read with filters=[HotPixels.find(stream.blocks())]"
+        )
         yield found("hot-pixels", recording, name, message, fix)
 
 
@@ -108,7 +109,7 @@ def _flicker(recording: Recording, name: str, survey: Survey) -> Iterator[Findin
     for span, _ in few(runs(is_lit) * _FLICKER_BINS):
         share = survey.flickering[slice(*span)].sum() / survey.counts[slice(*span)].sum()
         message = f"{share:.0%} of the events come from lights that blink at 85 to 140 Hz"
-        fix = _filter(recording, "flicker", "Flicker()")
+        fix = accepting("flicker", recording, "and read with filters=[Flicker()]")
         yield found(
             "flicker", recording, name, message, fix, _clipped(recording, name, survey, span)
         )
@@ -123,7 +124,3 @@ def _clipped(
 
 def _in_places(spans: Spans) -> str:
     return f" in {len(spans):,} places" if len(spans) > 1 else ""
-
-
-def _filter(recording: Recording, kind: Kind, expression: str) -> str:
-    return f"{command('check', recording, '--allow', kind)}  # and read with filters=[{expression}]"

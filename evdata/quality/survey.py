@@ -1,6 +1,5 @@
 """One pass over an event stream, which gathers all that the checks and the report need of it."""
 
-import hashlib
 import heapq
 from collections.abc import Iterable, Iterator
 
@@ -16,6 +15,7 @@ _BIN_US, _MAX_BINS = 10_000, 1 << 21
 _BLOCK_EVENTS = 1 << 19
 _MIN_SILENCE_US, _NEIGHBOURS, _MIN_MISSED_EVENTS = 5000, 50, 200
 _MARK_EVERY, _MARK_EVENTS, _MAX_MARKS = 2048, 64, 2000
+_MARK_FACTORS = np.random.PCG64(0).random_raw(3 * _MARK_EVENTS)
 
 
 class Survey:
@@ -74,7 +74,7 @@ def _marks(block: Events) -> Iterator[tuple[int, int]]:
     """The events themselves choose where a run starts, so trimming or shifting changes none."""
     x, y, n = block.x, block.y, _MARK_EVENTS
     mixed = (x[:-n] * 40503 + y[:-n] * 9973) ^ (x[n:] * 25033 + y[n:] * 50021)
-    for at in np.flatnonzero(mixed // (2**16 // _MARK_EVERY) == 1)[:_MAX_MARKS].tolist():
-        run = slice(at, at + n)
-        data = x[run].tobytes() + y[run].tobytes() + np.diff(block.t[run]).tobytes()
-        yield int.from_bytes(hashlib.blake2b(data, digest_size=6).digest()), int(block.t[at])
+    at = np.flatnonzero(mixed // (2**16 // _MARK_EVERY) == 1)[:_MAX_MARKS]
+    rows = at[:, None] + np.arange(n)
+    words = np.hstack([x[rows], y[rows], block.t[rows] - block.t[at, None]]).astype(np.uint64)
+    return zip(((words @ _MARK_FACTORS) >> 16).tolist(), block.t[at].tolist(), strict=True)

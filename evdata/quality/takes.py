@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evdata.quality.findings import Finding, command, cut_out, few, found
+from evdata.quality.findings import Finding, accepting, command, cut_out, few, found
 from evdata.quality.stages import Kind
 from evdata.store.recording import Recording
 from evdata.store.take_records import Cause
@@ -24,12 +24,12 @@ def noted(recording: Recording, name: str) -> Iterator[Finding]:
     source, (start, stop) = stream.record.source, stream.span
     if source and source.cut_short and stream.record.size:
         message = f"{source.file} was cut short: {source.cut_short}"
-        fix = f"{command('remove', recording)}  # then ingest a whole copy"
+        fix = accepting("partial", recording, "or remove it, and ingest a whole copy")
         yield found("partial", recording, name, message, fix, (stop - 1, stop))
     if not record.take:
         return
     if record.take.state == "interrupted" and name == next(iter(recording)):
-        fix = f"{command('check', recording, '--allow', 'partial')}  # or record it again"
+        fix = accepting("partial", recording, "or record it again")
         message = f"the take was interrupted: {record.take.reason}"
         yield found("partial", recording, name, message, fix, (stop - 1, stop))
     if recording.clock(name).is_synced:

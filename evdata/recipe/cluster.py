@@ -5,8 +5,10 @@ that dies or runs twice leaves nothing but unused parts, which `evdata gc` remov
 """
 
 import copy
+import logging
 import secrets
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,6 +66,10 @@ class Cluster:
                     suspects.append(job)
                     continue
                 draft = _failed("it killed every worker that ran it; give them more memory")
+            except CancelledError:
+                raise NotReadyError(
+                    "the scheduler is gone; what was finished is stored, so run it again to go on"
+                ) from None
             except Exception as error:
                 draft = _failed(f"{type(error).__name__} on the cluster: {one_line(error)}")
             yield job, draft
@@ -81,6 +87,8 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
     require_extra("scale")
     from distributed import Client
 
+    # The client logs tracebacks for what is reported here in one line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError):
