@@ -32,7 +32,7 @@ ROUNDS = 2
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recordings", type=int, default=8)
-    parser.add_argument("--million-events", type=float, default=20, help="in each recording")
+    parser.add_argument("--million-events", type=float, default=16, help="in each recording")
     arguments = parser.parse_args()
     count = round(arguments.million_events * 1e6)
     cores = sorted(os.sched_getaffinity(0))[:2]

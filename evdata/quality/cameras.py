@@ -45,12 +45,17 @@ def of_pictures(recording: Recording, name: str) -> Iterator[Finding]:
         yield found("sync", recording, name, message, _sync(recording, name))
         return
     clear = [] if is_shared else [glance for glance in glances if glance.is_clear]
-    for first, stop in runs(np.array([not glance.fits for glance in clear], bool)):
-        if stop - first >= _MIN_GLANCES:
-            miss = np.median([glance.miss_px for glance in clear[first:stop]])
-            message = f"the rig puts what it sees about {miss:.0f} px from where {events} sees it"
-            span = clear[first].span[0], clear[stop - 1].span[1]
-            yield found("calibration", recording, name, message, _recalibrate(recording), span)
+    misfits = [
+        glance
+        for first, stop in runs(np.array([not glance.fits for glance in clear], bool))
+        if stop - first >= _MIN_GLANCES
+        for glance in clear[first:stop]
+    ]
+    if misfits:
+        miss = np.median([glance.miss_px for glance in misfits])
+        message = f"the rig puts what it sees about {miss:.0f} px from where {events} sees it"
+        span = misfits[0].span[0], misfits[-1].span[1]
+        yield found("calibration", recording, name, message, _recalibrate(recording), span)
 
 
 def _clock_problem(recording: Recording, name: str) -> str | None:

@@ -5,7 +5,9 @@ that dies or runs twice leaves nothing but unused parts, which `evdata gc` remov
 """
 
 import copy
+import ctypes
 import logging
+import platform
 import secrets
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -26,6 +28,7 @@ from evdata.store.dataset import open as open_dataset
 from evdata.store.records import RecordingRecord
 
 _CONNECT_S = 10
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SHARE = "keep the dataset on storage that the workers and this machine share, at one path"
 
 
@@ -105,6 +108,7 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
 def _work(job: Job, location: str, pin: str | None, version: int, release: str) -> Draft:
     if release != __version__:
         return _failed(f"a worker has evdata {__version__}; install {release} there too")
+    _keep_freed_memory()
     dataset = open_dataset(location, create=True)
     if dataset.version < version:
         return _failed(f"a worker does not see {location}; {_SHARE}")
@@ -116,6 +120,17 @@ def _work(job: Job, location: str, pin: str | None, version: int, release: str) 
         if not (draft and draft.change):
             with dataset.drafting():
                 pass  # leaving the block deletes what the job wrote
+
+
+def _keep_freed_memory() -> None:
+    """Dask makes glibc hand back each freed block of events, only to fault it in again.
+
+    These are the limits that glibc reaches by itself in any other process.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _if_visible(draft: Draft, dataset: Dataset) -> Draft:

@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import evdata
 from evdata import EvdataError, Events, stages
+from evdata.core.camera import Camera
+from evdata.core.rig import Rig
 from evdata.formats.calibration.kalibr import write_camchain
 from evdata.recipe.result import StageError
 from evdata.store.change import Change
@@ -269,3 +271,20 @@ def test_the_exit_status_and_an_unreadable_recording(dataset):
     assert (run.returncode, verdicts, len(run.stderr.splitlines())) == (1, ["unreadable", "ok"], 1)
     with pytest.raises(EvdataError, match="did you mean 'flicker'"):
         stages.check(dataset, allow="flickr")
+
+
+@pytest.mark.parametrize(("shift", "kinds"), [((-6, 0), []), ((0, 6), ["calibration"])])
+def test_a_stereo_pair_may_differ_only_by_parallax(dataset, tmp_path, shift, kinds):
+    t, x, _, p = scattered(200_000, region=(60, 1))
+    shape = np.random.default_rng(1).integers(0, 16, (2, 60))[:, x]
+    for name, (dx, dy) in {"left": (0, 0), "right": shift}.items():
+        columns = np.stack([t, shape[0] + 30 + dx + (t - START) // 25_000, shape[1] + 40 + dy, p])
+        events = Events(*columns[:, np.argsort(t, kind="stable")], SIZE)
+        stages.ingest(dataset, "take", [f"{name}={raw_file(tmp_path / f'{name}.raw', events)}"])
+    stages.sync(dataset, offset_us=0)
+    camera, beside = Camera(model="radtan", size=SIZE, focal=(150, 150), centre=(80, 60)), np.eye(4)
+    beside[0, 3] = -0.05
+    poses = {"left": np.eye(4).tolist(), "right": beside.tolist()}
+    rig = Rig(cameras={"left": camera, "right": camera}, camera_from_rig=poses)
+    evdata.open(dataset).commit(Change(rigs={"default": rig}), "rig")
+    assert [finding["kind"] for finding in findings(dataset)] == kinds
