@@ -98,7 +98,7 @@ def rigs(dataset: Dataset, recordings: Sequence[Recording]) -> dict[str, dict[st
         for made in recording.record.provenance.values()
         if made.stage == "calibrate"
     }
-    shown = {}
+    shown: dict[str, dict[str, Any]] = {}
     for name in dict.fromkeys(recording.record.rig for recording in recordings):
         if rig := dataset.rig(name):
             take, fits = takes.get((name, rig.revision), (None, {}))
