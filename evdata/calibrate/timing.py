@@ -18,7 +18,7 @@ from evdata.store.recording import Recording
 
 _MAX_UNCERTAINTY_US = 2000
 _GROSS_ERROR_US = 200_000
-_ESTIMATED = ("unsynced", "host", "zncc")
+_ESTIMATED = ("unsynced", "host", "zncc", "board")
 
 
 def line_up(
@@ -64,7 +64,7 @@ def refined_clocks(
             anchor = int(before.to_device(round(fit.middle_us - change)))
             drift_ppm = 1e6 * fit.bundle.members[number].timing[DRIFT - OFFSET]
             clocks[name] = Clock(
-                method="zncc",
+                method="board",
                 offset_us=round(fit.middle_us) - anchor,
                 drift_ppm=round(before.drift_ppm + drift_ppm, 3),
                 anchor_us=anchor,

@@ -12,7 +12,7 @@ from evdata.core.samples import Times
 class Clock(Model):
     """`recording time = t + offset_us + drift_ppm * 1e-6 * (t - anchor_us)`."""
 
-    method: Literal["reference", "unsynced", "host", "zncc", "triggers", "given", "truth"]
+    method: Literal["reference", "unsynced", "host", "zncc", "triggers", "board", "given", "truth"]
     """`host` is a first guess from the recording computer's stamps, and no sync."""
     offset_us: int = 0
     drift_ppm: float = 0.0

@@ -104,7 +104,8 @@ def _describe(description: ElementTree.Element) -> tuple[Source, dict[int, str]]
     for (key, output), camera in zip(known.items(), cameras, strict=True):
         name, kind = STREAMS[output["typeIdentifier"]]
         if of_type[output["typeIdentifier"]] > 1:
-            name = f"{camera or key}.{name}"
+            # A camera's own name holds its serial number, which should not spread with the data.
+            name = f"cam{list(dict.fromkeys(cameras)).index(camera)}.{name}"
         names[key] = f"{name}{key}" if name in source.streams else name
         size = (int(output["sizeX"]), int(output["sizeY"])) if "sizeX" in output else None
         source.streams[names[key]] = StreamInfo(kind, size, lens=camera)

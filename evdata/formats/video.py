@@ -16,6 +16,18 @@ from evdata.core.samples import Image
 from evdata.formats.hints import Hints
 from evdata.formats.source import EncodedVideo, Source, StreamInfo, VideoIndex
 
+_CONTAINERS = "mov,matroska,avi,mpegts"
+"""FFmpeg's others include playlists, with which a file could have it read other files."""
+
+
+def open_container(file: IO[bytes], **options: str) -> av.container.InputContainer:
+    container = av.open(file, "r", container_options={"format_whitelist": _CONTAINERS, **options})
+    for stream in container.streams.video:
+        # A forked loader would hang on freeing a decoder whose threads it did not inherit.
+        if stream.codec_context:
+            stream.codec_context.thread_count = 1
+    return container
+
 
 def open_video(path: Path, hints: Hints) -> Source:
     try:
@@ -33,7 +45,7 @@ def open_video(path: Path, hints: Hints) -> Source:
 
 def _index(file: IO[bytes], file_size: int) -> tuple[VideoIndex, str | None]:
     """Times come from the packets, so that only the first frame is decoded."""
-    with av.open(file, "r") as container:
+    with open_container(file) as container:
         if not container.streams.video:
             raise LookupError("it has no video stream")
         stream = container.streams.video[0]
@@ -89,7 +101,7 @@ class VideoReader:
         except (av.FFmpegError, StopIteration) as error:
             raise CorruptError(f"frame {number} of {self._name} does not decode") from error
         self._next = number + 1
-        pixels = self._reformatter.reformat(frame, format="rgb24").to_ndarray()
+        pixels = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
         return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)
 
     def _decode_from(self, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
@@ -127,7 +139,7 @@ class VideoReader:
 
     def _reopen(self) -> av.container.InputContainer:
         self._file.seek(0)
-        self._container = av.open(self._file, "r")
+        self._container = open_container(self._file)
         return self._container
 
 

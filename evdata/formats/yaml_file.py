@@ -38,6 +38,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise FormatError(f"{path} is not a YAML file of at most {MAX_BYTES >> 20} MB")
     # OpenCV starts its files with a directive that is not valid YAML.
     data = re.sub(rb"(?m)^(\xef\xbb\xbf)?%YAML:[^\r\n]*", b"", path.read_bytes())
+    # `ros2 topic echo` ends each message with the start of another document.
+    data = re.sub(rb"(?m)^---\s*+\Z", b"", data)
     try:
         document = yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:

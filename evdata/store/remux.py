@@ -12,7 +12,7 @@ import numpy as np
 from evdata.core.errors import CorruptError
 from evdata.core.samples import Frame
 from evdata.formats.source import EncodedVideo, VideoIndex
-from evdata.formats.video import VideoReader
+from evdata.formats.video import VideoReader, open_container
 from evdata.store.frame_stream import FrameWriter, _ArrayFile
 from evdata.store.parts import PartReader, PartWriter
 from evdata.store.records import Part
@@ -25,7 +25,7 @@ _PLAIN_TAGS = {
 
 def has_extras(part: PartReader) -> bool:
     """Whether a video holds more than pictures: sound, telemetry, or tags such as a place."""
-    with av.open(_file(part), "r", options={"export_xmp": "1"}) as container:
+    with open_container(_file(part), export_xmp="1") as container:
         tags = {tag.lower() for tag in (*container.metadata, *container.streams[0].metadata)}
         return len(container.streams) > 1 or not tags <= _PLAIN_TAGS
 
@@ -65,7 +65,7 @@ def _copy_packets(
     wanted = index.pts[first:stop].tolist()
     key = index.pts[: first + 1][index.is_key[: first + 1]][-1:]
     missing, written = set(wanted), list[int | None]()
-    with av.open(file, "r") as source:
+    with open_container(file) as source:
         muxer, stream = source.format.name.split(",")[0], source.streams.video[0]
         with av.open(str(to), "w", muxer, container_options={"fflags": "+bitexact"}) as out:
             target = out.add_stream_from_template(stream, opaque=True)

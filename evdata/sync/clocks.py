@@ -20,7 +20,9 @@ def sync(recording: Recording, options: Sync) -> Outcome:
     for streams in _streams_by_device(recording, options.stream).values():
         clock, cameras = recording.clock(streams[0]), devices.cameras(streams)
         is_asked_for = bool(options.stream or options.span)
-        if clock.method == "reference" or (clock.method == "given" and not options.stream):
+        if clock.method == "reference" or (
+            clock.method in ("given", "board") and not options.stream
+        ):
             devices.check(cameras, clock)
             continue
         try:

@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import av
 import numpy as np
@@ -74,3 +76,16 @@ def test_a_cut_video_keeps_its_whole_frames_or_says_why_not(tmp_path, dataset):
     assert frames.record.source.cut_short
     assert [shown(frame) for frame in frames] == (frames.times // 40_000).tolist()
     assert 8 < len(frames) < 22
+
+
+def test_a_forked_process_can_free_its_parents_decoder(tmp_path, dataset):
+    stages.ingest(
+        dataset, "take", video_file(tmp_path / "a.mp4", square_frames([(0, 0)] * 9, (640, 480)))
+    )
+    script = (
+        "import evdata, gc, os, signal, sys; gc.disable()\n"
+        "evdata.open(sys.argv[1])['take']['rgb'][3]\n"
+        "if not os.fork(): signal.alarm(20); gc.collect(); os._exit(0)\n"
+        "sys.exit(os.wait()[1])"
+    )
+    subprocess.run([sys.executable, "-c", script, dataset], check=True)
