@@ -27,7 +27,7 @@ generate: setup
 	$(BIN)/python -m evdata.cli.generate
 
 clean:
-	rm -rf .venv .uv demo
+	rm -rf .venv .uv .tools demo
 
 $(UV):
 	$(PYTHON) -m venv .uv

@@ -1,8 +1,7 @@
 """Every stage as a function: `evdata label detect DATASET` is `label_detect(dataset)`.
 
 Arguments and keywords are those of the command, with underscores for hyphens (and `source` for
-`--from`). Each returns a
-`Result`, or raises an `EvdataError`.
+`--from`). Each returns a `Result`, or raises an `EvdataError`.
 """
 
 import inspect
@@ -11,6 +10,7 @@ from typing import Any
 
 from evdata.core.stage import Stage
 from evdata.recipe.catalog import STAGES
+from evdata.recipe.cluster import connected
 from evdata.recipe.result import Result
 from evdata.recipe.runner import run_stage
 from evdata.store.dataset import Dataset
@@ -29,13 +29,15 @@ def __dir__() -> list[str]:
 
 
 def _as_function(name: str, stage: Stage) -> Callable[..., Result]:
-    def function(*arguments: Any, **keywords: Any) -> Result:
+    def function(*arguments: Any, scheduler: str | None = None, **keywords: Any) -> Result:
         values = signature.bind(
             *arguments, **{aliases.get(k, k): v for k, v in keywords.items()}
         ).arguments
         if isinstance(dataset := values.get("dataset"), Dataset):
             values["dataset"] = dataset.location + (f"@{dataset.pin}" if dataset.pin else "")
-        return run_stage(stage, stage.options.parse(values)).checked()
+        options = stage.options.parse(values)
+        with connected(scheduler) as cluster:
+            return run_stage(stage, options, cluster).checked()
 
     aliases = {field.alias: key for key, field in stage.fields.items() if field.alias}
     signature = inspect.Signature(

@@ -14,7 +14,7 @@ from evdata.core.errors import ConflictError, FormatError, not_found, suggest
 from evdata.core.lazy import load
 from evdata.core.model import check_name
 from evdata.formats.yaml_file import read_yaml
-from evdata.ingest.files import _stream_names
+from evdata.ingest.files import stream_names
 from evdata.ingest.stages import NamedFile
 from evdata.store.records import Stream
 
@@ -66,7 +66,7 @@ def attached(options: DeviceOptions) -> Iterator[list[Attached]]:
             devices[n] = stack.enter_context(closing(kind(address, settings)))
         given = [NamedFile(stream=each.name, path=Path()) for each in wanted]
         try:
-            names = _stream_names(given, [devices[n].source for n in range(len(wanted))])
+            names = stream_names(given, [devices[n].source for n in range(len(wanted))])
         except ConflictError:
             raise ConflictError(
                 "two devices give streams of one name; name them, as in left=DEVICE right=DEVICE"

@@ -70,8 +70,8 @@ class Labels:
             _, own, theirs = np.intersect1d(
                 boxes["track_id"], others["track_id"], return_indices=True
             )
-            pair = boxes[own], others[theirs]
-            boxes[own] = blended(*(pair if far > near else pair[::-1]), t)
+            first, second = (boxes[own], others[theirs])[:: far - near]
+            boxes[own] = blended(first, second, t)
         boxes["t"] = t
         return boxes
 

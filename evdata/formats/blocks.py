@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,7 +18,7 @@ BLOCK_BYTES = 1 << 20
 
 
 @contextmanager
-def reading(path: Path, start: int) -> Iterator[tuple[BinaryIO, Callable[[float], None]]]:
+def reading(path: Path, start: int) -> Iterator[tuple[BufferedReader, Callable[[float], None]]]:
     """The file from `start` on, and a function that shows a position as progress."""
     bar = progress.listener.get().bar(path.name, path.stat().st_size)
     with path.open("rb") as file, bar as update:

@@ -144,14 +144,14 @@ def _events(origin: object, columns: list[Numbers], decimals: int) -> Events:
         raise FormatError(
             f"{origin}: polarity runs from {low} to {p.max()}; it must be 0/1, -1/1 or true/false"
         )
-    t = np.require(columns[0].rounded(decimals), np.int64, "CAW")
+    t = np.require(columns[0].rounded(decimals), np.int64, ["C", "A", "W"])
     return Events.unchecked(t, _pixels(x), _pixels(y), (p > 0).view(np.uint8), UNKNOWN_SIZE)
 
 
 def _pixels(values: NDArray[Any]) -> NDArray[np.uint16]:
     if values.dtype.itemsize > 2 and not 0 <= values.min() <= values.max() <= _OFF_ANY_SENSOR:
         values = np.where(values < 0, _OFF_ANY_SENSOR, np.minimum(values, _OFF_ANY_SENSOR))
-    return np.require(values, np.uint16, "CAW")
+    return np.require(values, np.uint16, ["C", "A", "W"])
 
 
 def _guessed_columns(origin: object, block: list[Numbers]) -> list[int]:

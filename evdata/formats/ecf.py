@@ -20,7 +20,8 @@ _MAX_EVENTS = 65535
 _PACKED_YXP, _PACKED_XP = 2, 1
 _SLACK = 16
 """Spare bytes and events, so that the loops check their bounds once a group."""
-_Bytes, _Pixels = NDArray[np.uint8], NDArray[np.uint16]
+_Bytes = NDArray[np.uint8]
+_Pixels = NDArray[np.uint16]
 
 
 def decode(chunks: list[bytes]) -> tuple[Events, bool]:

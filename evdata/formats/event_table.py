@@ -35,7 +35,7 @@ def read_event_table(
 ) -> Iterator[Events]:
     """A last line that breaks off marks `source` as partial."""
     table = _table(path)
-    blocks = table.blocks(source and partial(setattr, source, "cut_short"))
+    blocks = table.blocks(partial(setattr, source, "cut_short") if source else None)
     return events_from_columns(path, blocks, (table.header or [])[: table.columns], unit)
 
 

@@ -38,7 +38,7 @@ class Encoder:
             # A stand-in event brings the time up, and the trigger takes its last word's place.
             pieces.append(self._words(Events([t], [0], [0], [0], events.size)))
             pieces[-1][-1], done = EXT_TRIGGER << 12 | channel << 8 | value, stop
-        return b"".join([*pieces, self._words(events[done:])])
+        return np.concatenate([*pieces, self._words(events[done:])]).tobytes()
 
     def _words(self, events: Events) -> NDArray[np.uint16]:
         t, previous = events.t - self._offset_us, max(self._now_and_row[0], 0)

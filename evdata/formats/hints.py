@@ -11,7 +11,7 @@ from evdata.core.stage import Names, Options
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
-def _as_size(value: Any) -> Any:
+def as_size(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if not (match := re.fullmatch(r"(\d+)\s*[xX]\s*(\d+)", value)):
@@ -20,7 +20,7 @@ def _as_size(value: Any) -> Any:
 
 
 class Hints(Options):
-    size: Annotated[Size, BeforeValidator(_as_size, json_schema_input_type=str)] | None = None
+    size: Annotated[Size, BeforeValidator(as_size, json_schema_input_type=str)] | None = None
     """The event sensor's WIDTHxHEIGHT, for files that do not state it."""
     time_unit: TimeUnit | None = None
     """The unit of a table's times, where it cannot be told from the file."""

@@ -89,6 +89,6 @@ def _decode_fork(job: tuple[WordDecoder, NDArray[Any]]) -> tuple[WordDecoder, li
 
 
 @kernel
-def lowest_bit(mask: int) -> int:
+def lowest_bit(mask: Any) -> int:
     """Of 32. A power of two's float has its position in the exponent, and that vectorises."""
     return (np.float32(np.int32(mask & -mask)).view(np.int32) >> 23 & 0xFF).item() - 127

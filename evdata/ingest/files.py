@@ -31,7 +31,7 @@ def store_files(recording: Recording, files: Sequence[NamedFile], hints: Hints) 
     """Write the parts of the files that the recording does not hold yet. Return their entries."""
     sources = [open_source(file.path, hints) for file in files]
     entries: dict[str, Any] = {}
-    for file, source, names in zip(files, sources, _stream_names(files, sources), strict=True):
+    for file, source, names in zip(files, sources, stream_names(files, sources), strict=True):
         content = identify(file.path)
         if not _is_stored(recording, file, content, list(names.values())):
             entries |= _store(recording, file, content, source, names)
@@ -107,7 +107,7 @@ def _is_stored(recording: Recording, file: NamedFile, content: str, names: list[
     return False
 
 
-def _stream_names(files: Sequence[NamedFile], sources: Sequence[Source]) -> list[dict[str, str]]:
+def stream_names(files: Sequence[NamedFile], sources: Sequence[Source]) -> list[dict[str, str]]:
     """For each file, the stored name of each of its streams."""
     wanted = [
         _wanted_names(file.stream, source) for file, source in zip(files, sources, strict=True)

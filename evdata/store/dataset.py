@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from evdata.core.errors import ConflictError, NotFoundError, not_found
+from evdata.core.lazy import load
 from evdata.core.model import check_name
 from evdata.core.rig import Rig
 from evdata.store.change import Change
-from evdata.store.history import FOLDERS, History, bucket_of
+from evdata.store.history import FOLDERS, TAKES_FOLDER, History, bucket_of
 from evdata.store.parts import PartWriter
 from evdata.store.recording import Recording
 from evdata.store.records import RecordingRecord, Root
-from evdata.store.storage import storage_at
+from evdata.store.storage import LocalStorage, storage_at
 
 
 class Dataset(Mapping[str, Recording]):
@@ -187,7 +188,10 @@ def open(
                 "`evdata ingest`"
             )
         _check_unused(history, argument)
-    return Dataset(history, history.root(latest if pin is None else history.find(pin)), pin)
+    dataset = Dataset(history, history.root(latest if pin is None else history.find(pin)), pin)
+    if isinstance(history.storage, LocalStorage) and history.storage.names(TAKES_FOLDER):
+        load("evdata.store.take_sealing:seal_abandoned")(dataset)
+    return dataset
 
 
 def is_dataset(location: str) -> bool:

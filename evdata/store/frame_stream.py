@@ -92,12 +92,12 @@ class FrameStream(StreamReader):
             part = self._parts[index]
             pts, is_key = part["packets"].rows().T
             frames = VideoIndex(part["t"].rows(), pts, is_key != 0)
-            file = io.BufferedReader(_ArrayFile(part["video"]), _VIDEO_CHUNK_BYTES)
+            file = io.BufferedReader(ArrayFile(part["video"]), _VIDEO_CHUNK_BYTES)
             self._decoders[key] = VideoReader(file, frames, part.part.path)
         return self._decoders[key]
 
 
-class _ArrayFile(io.RawIOBase):
+class ArrayFile(io.RawIOBase):
     """An array of bytes as a file, so that video gets the same checksums as everything else."""
 
     def __init__(self, array: ArrayReader) -> None:

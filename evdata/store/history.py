@@ -15,6 +15,7 @@ from evdata.store.storage import Storage
 _Record = TypeVar("_Record", bound=Model)
 
 FOLDERS = ("expired", "recordings", "records", "tags", "versions")
+TAKES_FOLDER = ".takes"
 _BUCKET = TypeAdapter(dict[str, Digest])
 
 

@@ -41,7 +41,7 @@ class LabelSets(Mapping[str, Labels]):
         return _retimed(labels, self._recording.clock(labels.stream).to_recording)
 
     def __contains__(self, name: object) -> bool:
-        return name in list(self) or self.source(name) != name
+        return name in list(self) or (isinstance(name, str) and self.source(name) != name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._recording.record.labels | self._recording.record.edits)
@@ -54,7 +54,9 @@ class LabelSets(Mapping[str, Labels]):
         if (source := self.source(name)) != name:
             return restricted(self.own(source), self.reviewed_spans(source))
         record = self._recording.record
-        layers = [self._read(kind[name]) for kind in (record.labels, record.edits) if name in kind]
+        layers = [
+            self.read_layer(kind[name]) for kind in (record.labels, record.edits) if name in kind
+        ]
         if not layers:
             raise not_found("label set", name, self, self._recording.name)
         return layers[0].overlaid(layers[1]) if len(layers) == 2 else layers[0]
@@ -66,7 +68,7 @@ class LabelSets(Mapping[str, Labels]):
     def own_edits(self, name: str) -> Labels | None:
         """Only what people wrote, in the stream's own time."""
         layer = self._recording.record.edits.get(name)
-        return self._read(layer) if layer else None
+        return self.read_layer(layer) if layer else None
 
     def review_log(self, name: str) -> ReviewLog:
         return self._recording.record.reviews.get(name) or ReviewLog()
@@ -140,7 +142,7 @@ class LabelSets(Mapping[str, Labels]):
             else:
                 edits = replace(edits, spans=spans_around(edits.times, current.times))
         if times is not None and name in recording.record.edits:
-            earlier = self._read(recording.record.edits[name])
+            earlier = self.read_layer(recording.record.edits[name])
             edits = _retimed(earlier, recording.clock(stream).to_recording).overlaid(edits)
         return Change({recording.name: {f"edits/{name}": self.store(name, edits)}})
 
@@ -160,7 +162,7 @@ class LabelSets(Mapping[str, Labels]):
             own = np.where(frames.times[number] == t, frames.own_times[number], own)
         return own
 
-    def _read(self, layer: LabelLayer) -> Labels:
+    def read_layer(self, layer: LabelLayer) -> Labels:
         if layer.content not in self._layers:
             part = PartReader(self._recording.dataset.history.storage, layer.part)
             self._layers[layer.content] = Labels(

@@ -45,7 +45,7 @@ class Instant(NamedTuple):
     depth: NDArray[np.float32] | None
     depth_t: int | None
     labels: dict[str, Rows]
-    """The boxes of each label set that covers the instant, from its nearest labelled time."""
+    """The boxes of each label set that covers the instant, with tracks read at that time."""
 
     @property
     def frame_gap_us(self) -> int | None:
@@ -64,8 +64,6 @@ class Recording(Mapping[str, Any]):
         self.dataset, self.name = dataset, name
         self.labels = LabelSets(self)
         self._streams: dict[tuple[str, Clock], Any] = {}
-        if (take := dataset.record(name).take) and take.state == "open":
-            load("evdata.store.take_sealing:seal_abandoned")(dataset)
         self._record_of = dataset.root, dataset.record(name)
 
     @property
@@ -196,7 +194,7 @@ class Recording(Mapping[str, Any]):
             self.events().window(t0, t0 + window_us) if events else None,
             *nearest(frames),
             *nearest(depth),
-            {name: found.nearest(t) for name, found in sets.items() if found.covers(t)},
+            {name: found.interpolated(t) for name, found in sets.items() if found.covers(t)},
         )
 
     def pairs(self, stream: str, partner: str, max_gap_us: int | None = None) -> Rows:
@@ -238,8 +236,7 @@ class Recording(Mapping[str, Any]):
         if key == "streams":
             return digest({name: stream.content for name, stream in record.streams.items()})
         if section == "labels":
-            layers = record.labels.get(name), record.edits.get(name)
-            return digest([layer and layer.content for layer in layers])
+            return self.labels.fingerprint(name)
         if section == "clocks" and (clock := record.clocks.get(name)):
             return digest([clock.offset_us, clock.drift_ppm, clock.anchor_us])
         entry = record.entry(key)

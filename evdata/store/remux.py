@@ -13,7 +13,7 @@ from evdata.core.errors import CorruptError
 from evdata.core.samples import Frame
 from evdata.formats.source import EncodedVideo, VideoIndex
 from evdata.formats.video import VideoReader, open_container
-from evdata.store.frame_stream import FrameWriter, _ArrayFile
+from evdata.store.frame_stream import ArrayFile, FrameWriter
 from evdata.store.parts import PartReader, PartWriter
 from evdata.store.records import Part
 
@@ -56,7 +56,7 @@ def remuxed(
 
 
 def _file(part: PartReader) -> IO[bytes]:
-    return io.BufferedReader(_ArrayFile(part["video"]), part["video"].chunk_rows)
+    return io.BufferedReader(ArrayFile(part["video"]), part["video"].chunk_rows)
 
 
 def _copy_packets(

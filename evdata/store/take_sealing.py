@@ -19,6 +19,7 @@ from evdata.store.change import Change
 from evdata.store.dataset import Dataset
 from evdata.store.event_codec import address_layout
 from evdata.store.event_writer import EventWriter
+from evdata.store.history import TAKES_FOLDER
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part, Stream
 from evdata.store.storage import LocalStorage
@@ -41,11 +42,11 @@ def seal_abandoned(dataset: Dataset) -> None:
     history, storage = dataset.history, dataset.history.storage
     if dataset.pin is not None or not isinstance(storage, LocalStorage):
         return
-    if not (names := storage.names(log.FOLDER)):
+    if not (names := storage.names(TAKES_FOLDER)):
         return
     with log.one_at_a_time(root := local_root(dataset)):
         head = Dataset(history, history.root(history.latest(dataset.version)))
-        for folder in filter(Path.is_dir, sorted((root / log.FOLDER).glob("*"))):
+        for folder in filter(Path.is_dir, sorted((root / TAKES_FOLDER).glob("*"))):
             try:
                 with closing(log.Journal(folder / log.JOURNAL)) as journal:
                     seal(head, journal, "the recorder did not finish")
@@ -56,7 +57,7 @@ def seal_abandoned(dataset: Dataset) -> None:
                     f"the take {folder.name} is intact, but sealing it needs write access "
                     f"({one_line(error)}); copy {root} to a writable disk with room"
                 ) from None
-        if storage.names(log.FOLDER) != names:
+        if storage.names(TAKES_FOLDER) != names:
             dataset.root = head.root
 
 

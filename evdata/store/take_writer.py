@@ -18,8 +18,8 @@ from evdata.core.samples import Frame, Rows
 from evdata.store.change import Change
 from evdata.store.dataset import Dataset
 from evdata.store.event_writer import EventWriter
+from evdata.store.history import TAKES_FOLDER
 from evdata.store.journal import (
-    FOLDER,
     JOURNAL,
     RESERVE,
     Chunks,
@@ -48,7 +48,7 @@ class TakeWriter:
     ) -> None:
         """Commits the `entries` of the open take."""
         self._dataset, self.name, root = dataset, name, local_root(dataset)
-        self.folder = root / FOLDER / check_name("recording", name)
+        self.folder = root / TAKES_FOLDER / check_name("recording", name)
         self._storage = LocalStorage(str(self.folder))
         self._parts: dict[str, list[_OpenPart]] = {check_name("stream", n): [] for n in streams}
         self._counts, self._logged = dict.fromkeys(streams, 0), dict.fromkeys(streams, 0)
@@ -63,7 +63,7 @@ class TakeWriter:
                 dataset.commit(Change({name: entries}), f"record: {name}, begun")
             except BaseException:
                 self.journal.close()
-                dataset.history.storage.remove(f"{FOLDER}/{name}")
+                dataset.history.storage.remove(f"{TAKES_FOLDER}/{name}")
                 raise
         self._writers = {
             name: writer_for(stream.kind, partial(self._new_part, name))

@@ -84,7 +84,7 @@ def _trimmed(recording: Recording, span: tuple[int, int]) -> RecordingRecord:
         for section in ("labels", "edits"):
             for label_set, layer in getattr(record, section).items():
                 if layer.stream == name:
-                    labels = restricted(recording.labels._read(layer), np.array([[t0, t1]]))
+                    labels = restricted(recording.labels.read_layer(layer), np.array([[t0, t1]]))
                     cut = recording.labels.store_own(label_set, labels) if kept else None
                     record = record.with_entry(f"{section}/{label_set}", cut)
     record = settled(recording, record)

@@ -1,15 +1,12 @@
 """Checks stored files against the checksums in their records."""
 
-import hashlib
-
 from evdata.core import progress
 from evdata.core.errors import CorruptError
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.stages import Verify
 from evdata.store.storage import Storage
-
-_READ_BYTES = 1 << 24
+from evdata.store.transfer import checked_blocks
 
 
 def verify(dataset: Dataset, options: Verify) -> Outcome:
@@ -32,13 +29,9 @@ def verify(dataset: Dataset, options: Verify) -> Outcome:
 
 
 def _problem(storage: Storage, key: str, sha256: str) -> str | None:
-    state, position = hashlib.sha256(), 0
     try:
-        while position % _READ_BYTES == 0 and (
-            data := storage.read(key, position, position + _READ_BYTES)
-        ):
-            state.update(data)
-            position += len(data)
-    except FileNotFoundError:
-        return "is missing"
-    return None if state.hexdigest() == sha256 else "is damaged"
+        for _ in checked_blocks(storage, key, sha256):
+            pass
+    except CorruptError:
+        return "is damaged" if storage.exists(key) else "is missing"
+    return None

@@ -12,11 +12,11 @@ from pydantic import BeforeValidator, Field
 from evdata.capture.device import Device, DeviceError, Reading, Settings, host_us, without_secrets
 from evdata.core.model import Size
 from evdata.core.samples import Frame
-from evdata.formats.hints import _as_size
+from evdata.formats.hints import as_size
 from evdata.formats.source import Source, StreamInfo
 from evdata.store.take_records import DeviceRecord
 
-FrameSize = Annotated[Size, BeforeValidator(_as_size)]
+FrameSize = Annotated[Size, BeforeValidator(as_size)]
 
 OPEN_TIMEOUT_S, READ_TIMEOUT_S = 10, 5
 _WAITED_US, _BACKLOG_US = 20_000, 500_000
