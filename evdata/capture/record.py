@@ -20,7 +20,7 @@ from evdata.core.model import check_name
 from evdata.core.samples import CAMERA_KINDS
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
-from evdata.store.journal import FOLDER
+from evdata.store.history import TAKES_FOLDER
 from evdata.store.recording import Recording
 from evdata.store.take_records import LOSSES, Take
 from evdata.store.take_sealing import local_root, seal_abandoned
@@ -35,7 +35,9 @@ def record(dataset: Dataset, options: Record) -> Outcome:
     next_name(options.recording, [])  # a wrong name is refused before any device is opened
     prepare()
     with attached(options) as rig:
-        name = next_name(options.recording, [*dataset, *dataset.history.storage.names(FOLDER)])
+        name = next_name(
+            options.recording, [*dataset, *dataset.history.storage.names(TAKES_FOLDER)]
+        )
         return record_take(dataset, name, rig, options)
 
 

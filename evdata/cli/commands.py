@@ -11,6 +11,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from evdata.core.errors import FormatError
+from evdata.core.help import field_help
 from evdata.core.stage import SCHEDULER_HELP, Scope, Stage
 
 _GROUPS = {
@@ -37,23 +38,35 @@ def add_stage(root: click.Group, stage: Stage) -> None:
         inner = group.commands.setdefault(word, Group(word, help=_GROUPS[word]))
         assert isinstance(inner, Group)
         group = inner
-    parameters = [_parameter(stage, key, field) for key, field in stage.fields.items()]
-    if stage.scope is Scope.RECORDING:
-        parameters.append(click.Option(["--scheduler"], metavar="ADDRESS", help=SCHEDULER_HELP))
-    parameters.append(
-        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document.")
-    )
-    arguments = "".join(
-        f"\n\n{key.upper()}: {stage.fields[key].description}" for key in stage.arguments
-    )
-    group.add_command(
-        click.Command(
+    group.add_command(_StageCommand(name, stage))
+
+
+class _StageCommand(click.Command):
+    def __init__(self, name: str, stage: Stage) -> None:
+        parameters = [_parameter(stage, key, field) for key, field in stage.fields.items()]
+        if stage.scope is Scope.RECORDING:
+            parameters.append(click.Option(["--scheduler"], metavar="ADDRESS", help=SCHEDULER_HELP))
+        parameters.append(
+            click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document.")
+        )
+        super().__init__(
             name,
             params=parameters,
-            help=stage.description + arguments,
+            help=stage.description,
             callback=lambda as_json, **values: _run(stage, values, as_json),
         )
-    )
+        self._stage = stage
+
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        stage, texts = self._stage, field_help(self._stage.options)
+        arguments = (f"{key.upper()}: {texts[key]}" for key in stage.arguments)
+        self.help = "\n\n".join([stage.description, *arguments])
+        for option, (key, field) in zip(self.params, stage.fields.items(), strict=False):
+            if isinstance(option, click.Option):
+                option.help = texts[key] + f"  [default: {field.default}]" * has_plain_default(
+                    field
+                )
+        super().format_help(ctx, formatter)
 
 
 def flag(key: str, field: FieldInfo) -> str:
@@ -71,16 +84,12 @@ def _parameter(stage: Stage, key: str, field: FieldInfo) -> click.Parameter:
         return click.Argument([key], required=field.is_required(), nargs=-1 if many else 1)
     if field.annotation is bool:
         given = not field.default
-        return click.Option(
-            [flag(key, field), key], flag_value=given, default=field.default, help=field.description
-        )
-    shown = has_plain_default(field)
+        return click.Option([flag(key, field), key], flag_value=given, default=field.default)
     return click.Option(
         [flag(key, field), key],
         multiple=many,
         required=field.is_required(),
         metavar=key.upper(),
-        help=f"{field.description}  [default: {field.default}]" if shown else field.description,
     )
 
 

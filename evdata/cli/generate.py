@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from evdata.cli.commands import flag, has_plain_default
+from evdata.core.help import field_help
 from evdata.core.stage import Stage
 from evdata.recipe.catalog import STAGES
 from evdata.recipe.commands import DEMO, RUN
@@ -29,7 +30,7 @@ def generated_files() -> dict[str, str]:
 
 
 def _section(stage: Stage) -> str:
-    usage, rows = [f"evdata {stage.name}"], []
+    usage, rows, texts = [f"evdata {stage.name}"], [], field_help(stage.options)
     for key, field in stage.fields.items():
         word = key.upper() if key in stage.arguments else flag(key, field)
         if key in stage.arguments:
@@ -37,7 +38,7 @@ def _section(stage: Stage) -> str:
         elif field.is_required():
             usage.append(f"{word} {key.upper()}")
         default = f"`{field.default}`" if has_plain_default(field) else ""
-        rows.append(f"| `{word}` | {default} | {' '.join((field.description or '').split())} |")
+        rows.append(f"| `{word}` | {default} | {texts[key]} |")
     table = "\n".join(["| | Default | Meaning |", "|---|---|---|", *rows])
     return f"## {stage.name}\n\n{stage.description}\n\n    {' '.join(usage)}\n\n{table}\n"
 

@@ -21,7 +21,6 @@ class Model(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         defer_build=True,
-        use_attribute_docstrings=True,
     )
 
 

@@ -37,7 +37,7 @@ def read_records(
         for first in range(0, count, step):
             update(file.tell())
             records = np.empty(min(step, count - first), dtype)
-            yield records[: file.readinto(records.view(np.uint8)) // record_bytes]
+            yield records[: file.readinto(records.view(np.uint8).data) // record_bytes]
     if leftover:
         source.cut_short = "it ends in the middle of a record"
 

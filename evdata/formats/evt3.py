@@ -163,7 +163,7 @@ def _expand(
 def _deciding_tail(words: NDArray[np.uint16], time_high: int) -> int:
     """From the earliest word that the state still depends on; 0 if time may wrap on the way."""
     same = lowest = highest = np.uint16(TIME_HIGH << 12 | time_high)
-    has_vectors = np.False_
+    has_vectors: Any = False
     for i in range(len(words)):
         word = words[i]
         high = word if word >> 12 == TIME_HIGH else same

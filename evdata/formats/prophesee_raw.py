@@ -9,6 +9,7 @@ from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Rows
+from evdata.core.threads import thread_count
 from evdata.formats import evt2, evt3
 from evdata.formats.blocks import BLOCK_BYTES, read_records
 from evdata.formats.evt3_encoder import Encoder
@@ -40,7 +41,9 @@ def open_raw(path: Path, hints: Hints, read_bytes: int = BLOCK_BYTES) -> Source:
 
     def packets() -> Iterator[Packet]:
         words = read_records(path, start, encoding.word_type, source, read_bytes)
-        for block, triggers in decoder.feed_all(words):
+        # Compressing takes three times as long as decoding, and leaves few cores to spare.
+        side_by_side = thread_count() >= (2 if source.wanted else 4)
+        for block, triggers in decoder.feed_all(words, side_by_side):
             yield "events", block
             if len(triggers):
                 yield "triggers", triggers

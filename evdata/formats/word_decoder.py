@@ -11,7 +11,7 @@ from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Rows
-from evdata.core.threads import map_ahead, thread_count
+from evdata.core.threads import map_ahead
 
 _COUNTERS = ("untimed_events", "undefined_words")
 STATE = np.dtype([(n, "i8") for n in ("has_time", "wrapped_us", "time_high", "fields", *_COUNTERS)])
@@ -50,9 +50,9 @@ class WordDecoder:
         self.leftover = data[words.nbytes :]
         return self._decode(words)
 
-    def feed_all(self, blocks: Iterable[NDArray[Any]]) -> Iterator[Decoded]:
-        """Decode blocks of whole words, several at a time."""
-        if thread_count() == 1:
+    def feed_all(self, blocks: Iterable[NDArray[Any]], side_by_side: bool) -> Iterator[Decoded]:
+        """Decode blocks of whole words, in turn or on several cores."""
+        if not side_by_side:
             for words in blocks:
                 yield from self._decode(words)
             return

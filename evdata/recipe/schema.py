@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evdata.core.help import described_schema
 from evdata.core.stage import Stage
 from evdata.recipe.catalog import STAGES
 from evdata.recipe.document import CONDITIONS, PLACEHOLDER, Recipe
@@ -12,7 +13,7 @@ _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 def schemas() -> dict[str, dict[str, Any]]:
     """By file name: one for each stage's options, and one for recipes."""
     stages = {
-        f"{name.replace(' ', '-')}.json": _DIALECT | stage.options.model_json_schema()
+        f"{name.replace(' ', '-')}.json": _DIALECT | described_schema(stage.options)
         for name, stage in STAGES.items()
     }
     return stages | {"recipe.json": _DIALECT | _recipe()}
@@ -28,14 +29,14 @@ def _recipe() -> dict[str, Any]:
         "additionalProperties": False,
         "oneOf": [{"required": [name]} for name in STAGES],
     }
-    schema = Recipe.model_json_schema()
+    schema = described_schema(Recipe)
     schema["properties"]["steps"]["items"] = {"anyOf": [{"enum": list(STAGES)}, step]}
     parameter = {"type": "string", "pattern": PLACEHOLDER.pattern}
     return schema | {"$defs": {"parameter": parameter}}
 
 
 def _step_options(stage: Stage) -> dict[str, Any]:
-    properties = stage.options.model_json_schema()["properties"]
+    properties = described_schema(stage.options)["properties"]
     return {
         "description": stage.description,
         "type": ["object", "null"],

@@ -78,7 +78,7 @@ def test_blocks_decoded_side_by_side_equal_one_pass(encoding, seed):
     whole, pieces = WordDecoder(encoding, (1, 1)), WordDecoder(encoding, (1, 1))
     results = [
         (Events.concatenate(events, (1, 1)), np.concatenate(pulses).tolist())
-        for decoded in (whole.feed(words.tobytes()), pieces.feed_all(blocks))
+        for decoded in (whole.feed(words.tobytes()), pieces.feed_all(blocks, side_by_side=True))
         for events, pulses in [zip(*decoded, strict=True)]
     ]
     assert results[0] == results[1]
