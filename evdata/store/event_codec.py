@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 
-CHUNK_EVENTS = 1 << 14
+CHUNK_EVENTS = 1 << 13
 STEP_BYTES = 3
 MAX_STEP_US = (1 << 8 * STEP_BYTES) - 1
 

@@ -20,7 +20,7 @@ PART_EVENTS = 1 << 26
 
 _BATCH_EVENTS = 32 * CHUNK_EVENTS
 _ENCODERS = thread_count()
-_MAX_QUEUED = _ENCODERS + 2
+_MAX_QUEUED = 4 * _ENCODERS
 
 
 class _Encoded(NamedTuple):
@@ -148,11 +148,10 @@ def _encode(blocks: list[Events], previous: int) -> _Encoded:
         codec.pack(*block.columns, previous, x_bits, steps, addresses, done)
         chunk_t += block.t[-done % CHUNK_EVENTS :: CHUNK_EVENTS].tolist()
         done, previous = done + len(block), int(block.t[-1])
-    # The upper bytes of the steps are nearly all zero, so they share one section.
     return _Encoded(
         count,
         chunk_t,
         previous,
-        [compress(planes[0], planes[1:].reshape(-1)) for planes in steps],
-        [compress(*planes) for planes in addresses],
+        [compress(planes, CHUNK_EVENTS) for planes in steps],
+        [compress(planes, CHUNK_EVENTS) for planes in addresses],
     )

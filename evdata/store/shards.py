@@ -17,30 +17,38 @@ from numpy.typing import DTypeLike, NDArray
 from evdata.store.storage import Storage
 
 _LEVEL = 1
-# Sensor data has runs but few other repeats, so searching less is both faster and smaller.
-_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(
-    _LEVEL, min_match=7, hash_log=6, write_checksum=1, write_content_size=1
-)
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 _ZSTD = {"name": "zstd", "configuration": {"level": _LEVEL, "checksum": True}}
 TRANSPOSE = {"name": "transpose", "configuration": {"order": [1, 0]}}
 
 
-class _Contexts(threading.local):
+class _Compressors(threading.local):
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(compression_params=_PARAMETERS)
+        self.by_window: dict[int, zstandard.ZstdCompressor] = {}
 
 
-_contexts = _Contexts()
+_compressors = _Compressors()
 
 
-def compress(*sections: NDArray[Any]) -> bytes:
-    """One checksummed zstd frame, in which each section gets an entropy code of its own."""
-    stream = _contexts.compressor.compressobj(sum(section.nbytes for section in sections))
-    pieces = []
-    for section in sections[:-1]:
-        pieces += [stream.compress(section.data), stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)]
-    return b"".join([*pieces, stream.compress(sections[-1].data), stream.flush()])
+def compress(chunk: NDArray[Any], plane_bytes: int = 0) -> bytes:
+    """One checksummed zstd frame. Planes, a power of two long, each get their own entropy code.
+
+    That follows from a window of one plane, since zstd's blocks are no longer than its window.
+    """
+    if plane_bytes not in _compressors.by_window:
+        # Sensor data has runs but few other repeats, so searching less is both faster and smaller.
+        parameters = zstandard.ZstdCompressionParameters.from_level(
+            _LEVEL,
+            min_match=7,
+            hash_log=6,
+            write_checksum=1,
+            write_content_size=1,
+            **({"window_log": plane_bytes.bit_length() - 1} if plane_bytes else {}),
+        )
+        _compressors.by_window[plane_bytes] = zstandard.ZstdCompressor(
+            compression_params=parameters
+        )
+    return _compressors.by_window[plane_bytes].compress(chunk.data)
 
 
 def shard_key(array: str, dimensions: int) -> str:
