@@ -129,8 +129,9 @@ def test_a_stored_name_cannot_leave_the_folder(dataset, out):
     recording = store(dataset, "a", events=random_events(1, 10))
     entries = {"streams/events": recording.record.streams["events"]}
     recording.dataset.commit(Change({"../outside": entries}), "as another tool might")
-    with pytest.raises(EvdataError, match="cannot name a recording"):
+    with pytest.raises(EvdataError, match="is damaged"):
         stages.export(dataset, out, format="csv")
+    assert not list(out.parent.glob("outside*"))
 
 
 @pytest.mark.parametrize(

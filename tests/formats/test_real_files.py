@@ -39,6 +39,7 @@ def as_stored(name, events):
     return x, y, 1 - p if "dvs128" in name else p
 
 
+@pytest.mark.filterwarnings("ignore:.*odd_tail.raw is partial")
 @pytest.mark.parametrize("name", FILES)
 def test_read_and_stored_events_equal_the_independent_truth(name, dataset):
     path, truth = real(f"events/{name}"), json.loads(real("events/truth.json").read_text())[name]

@@ -101,6 +101,6 @@ def test_an_instant_needs_a_sync_and_then_holds_all_streams(pair):
     assert instant.events == recording["events"].window(5_405_000, 5_415_000)
     assert instant.frame_t == 5_400_000
     assert np.array_equal(instant.frame, recording["rgb"][10])
-    assert instant.labels["rgb"]["x"].tolist() == [50]
+    assert instant.labels["rgb"]["x"].tolist() == [51]  # a quarter of the way from 50 to 54
     outside = recording.at(9_000_000)
     assert (outside.frame, outside.frame_t, outside.labels) == (None, None, {})
