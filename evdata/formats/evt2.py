@@ -16,6 +16,7 @@ CD_ON, TIME_HIGH, EXT_TRIGGER, _OTHERS = 0x1, 0x8, 0xA, 0xE
 _WRAP_US = 1 << 34
 _WRAP_DROP = 1 << 27
 _MASK_BITS = 32
+_SHORTEST_RUN, _LONGEST_RUN = 16, 256
 
 
 def decoder(size: Size) -> WordDecoder:
@@ -39,7 +40,15 @@ def _decode(
     used = count = pulses = 0
     time_base = state.wrapped_us + (state.time_high << 6)
     room = len(t) - (_MASK_BITS if words.itemsize == 8 else 0)
+    next_try = 0
     while used < len(words) and count < room:
+        if words.itemsize == 4 and used >= next_try:
+            ahead = words[used : used + min(_LONGEST_RUN, room - count)]
+            run = _unpack_run(ahead, time_base, t[count:], x[count:], y[count:], p[count:])
+            used, count = used + run, count + run
+            # In a sparse stream, runs are too short to be worth looking for.
+            next_try = used + (_LONGEST_RUN if run < _SHORTEST_RUN else run < len(ahead))
+            continue
         whole = np.int64(words[np.uint64(used)])
         word = whole >> head_at & 0xFFFFFFFF if words.itemsize == 8 else whole
         word_type, now = word >> 28, time_base + (word >> 22 & 0x3F)
@@ -68,6 +77,26 @@ def _decode(
     if not state.has_time:
         state.untimed_events, count = state.untimed_events + count, 0
     return used, count, pulses
+
+
+@kernel
+def _unpack_run(
+    words: NDArray[Any],
+    time_base: int,
+    t: NDArray[np.int64],
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    p: NDArray[np.uint8],
+) -> int:
+    """Write all of EVT2's words as if they were events. Return how many are, from the start."""
+    run = np.uint32(len(words))
+    for i in range(len(words)):
+        word = np.uint32(words[i])
+        run = min(run, np.uint32(i | -np.int64(word >> 28 <= CD_ON)))
+        t[i] = time_base + (word >> 22 & 0x3F)
+    for i in range(len(words)):
+        x[i], y[i], p[i] = words[i] >> 11 & 0x7FF, words[i] & 0x7FF, words[i] >> 28
+    return int(np.int64(run))
 
 
 @kernel

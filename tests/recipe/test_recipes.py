@@ -1,6 +1,8 @@
 import json
+import re
 
-import jsonschema
+import json
+import reschema
 import pytest
 import yaml
 
@@ -97,7 +99,7 @@ def test_the_schema_accepts_shipped_recipes_and_rejects_typos(path):
     jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(
-            yaml.safe_load(path.read_text().replace("weights: ${out}", "wieghts: ${out}")), schema
+            yaml.safe_load(re.sub(r"(?m)^      (\w)", r"      \1\1", path.read_text())), schema
         )
 
 
