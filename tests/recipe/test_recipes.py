@@ -1,8 +1,7 @@
 import json
 import re
 
-import json
-import reschema
+import jsonschema
 import pytest
 import yaml
 
