@@ -99,27 +99,7 @@ def _unpack_run(
     return int(np.int64(run))
 
 
-@kernel
-def _deciding_tail(head_at: int, words: NDArray[Any], time_high: int) -> int:
-    """The last TIME_HIGH, unless time may wrap on the way to it."""
-    lowest = highest = np.uint32(TIME_HIGH << 28 | time_high)
-    same = lowest
-    for i in range(len(words)):
-        word = np.uint32(words[i] >> head_at)
-        high = word if word >> 28 == TIME_HIGH else same
-        lowest, highest = min(lowest, high), max(highest, high)
-    last = len(words) - 1
-    while last > 0 and np.uint32(words[last] >> head_at) >> 28 != TIME_HIGH:
-        last -= 1
-    return last if highest - lowest < _WRAP_DROP else 0
-
-
-def _encoding(word_type: str, events: int, head_at: int = 0, mask_at: int = 0) -> Encoding:
-    decode, tail = partial(_decode, head_at, mask_at), partial(_deciding_tail, head_at)
-    return Encoding(word_type, events, decode, tail)
-
-
-EVT2 = _encoding("<u4", 1)
-EVT21 = _encoding("<i8", _MASK_BITS, head_at=32)
-EVT21_LEGACY = _encoding("<i8", _MASK_BITS, mask_at=32)
+EVT2 = Encoding("<u4", 1, partial(_decode, 0, 0))
+EVT21 = Encoding("<i8", _MASK_BITS, partial(_decode, 32, 0))
+EVT21_LEGACY = Encoding("<i8", _MASK_BITS, partial(_decode, 0, 32))
 """The two halves of each word change places."""

@@ -27,8 +27,11 @@ class Encoding(NamedTuple):
     max_events_per_word: int
     decode: Callable[..., tuple[int, int, int]]
     """`(words, state, t, x, y, p, triggers)` to the words used, events and triggers written."""
-    deciding_tail: Callable[[NDArray[Any], int], int]
-    """`(words, time_high)` to a start from which decoding ends in the same state as from 0."""
+    deciding_tail: Callable[[NDArray[Any], int], int] | None = None
+    """`(words, time_high)` to a start from which decoding ends in the same state as from 0.
+
+    It lets blocks be decoded side by side, which pays only where decoding is slower than copying.
+    """
 
 
 class WordDecoder:
@@ -52,7 +55,7 @@ class WordDecoder:
 
     def feed_all(self, blocks: Iterable[NDArray[Any]], side_by_side: bool) -> Iterator[Decoded]:
         """Decode blocks of whole words, in turn or on several cores."""
-        if not side_by_side:
+        if not (side_by_side and self._encoding.deciding_tail):
             for words in blocks:
                 yield from self._decode(words)
             return
@@ -65,6 +68,7 @@ class WordDecoder:
 
     def _fork(self, words: NDArray[Any]) -> tuple["WordDecoder", NDArray[Any]]:
         """A decoder for these words. This one skips past them, reading only their last few."""
+        assert self._encoding.deciding_tail
         fork = copy(self)
         fork._state = self._state.copy()
         fork._state[list(_COUNTERS)] = 0

@@ -67,7 +67,7 @@ def test_forty_seconds_have_the_same_times_in_blocks_of_any_size(tmp_path, read_
 
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("encoding", [evt3.EVT3, evt2.EVT2, evt2.EVT21])
-def test_blocks_decoded_side_by_side_equal_one_pass(encoding, seed):
+def test_many_blocks_equal_one_pass(encoding, seed):
     """Some word types are made rare, and time is kept from wrapping in half of the rounds."""
     random, bits = np.random.default_rng(seed), 8 * np.dtype(encoding.word_type).itemsize
     types = random.choice(16, 20_000, p=random.dirichlet([0.4] * 16)).astype("u8")
@@ -83,6 +83,16 @@ def test_blocks_decoded_side_by_side_equal_one_pass(encoding, seed):
     ]
     assert results[0] == results[1]
     assert whole.state == pieces.state
+
+
+@pytest.mark.parametrize("span_us", [300, 30_000, 30_000_000])
+def test_evt2_with_runs_of_any_length_between_time_words(tmp_path, span_us):
+    events = random_events(span_us, 20_000, span_us=span_us)
+    words = np.frombuffer(evt2_bytes(events).removeprefix(raw_header("2.0", events.size)), "<u4")
+    is_kept = np.ones(len(words), bool)
+    is_kept[2::2] = words[2::2] != words[:-2:2]
+    (tmp_path / "a.raw").write_bytes(raw_header("2.0", events.size) + words[is_kept].tobytes())
+    assert evdata.read_events(tmp_path / "a.raw") == events
 
 
 def test_evt2_unwraps_at_two_to_the_34(tmp_path):
