@@ -8,6 +8,9 @@ import faery
 import h5py
 import numpy as np
 
+from evdata.formats.bags.writing import write_mcap, write_ros1
+from evdata.formats.sequences.dsec_events import write_dsec
+from evdata.formats.source import Source, StreamInfo
 from tests.support import raw_file, raw_header
 
 SIZE = 240, 180
@@ -189,6 +192,16 @@ def with_numpy(save):
     return write
 
 
+def with_ours(write):
+    """For writers that other tests check against an independent reader."""
+
+    def write_events(path, events):
+        streams = {"events": StreamInfo("events", events.size)}
+        write(path, Source("", "", streams, iter([("events", events)])))
+
+    return write_events
+
+
 def seconds_table(events):
     return np.c_[events.t / 1e6, events.x, events.y, events.p]
 
@@ -205,6 +218,9 @@ WRITERS = {
     "AEDAT2": lambda path, events: path.write_bytes(aedat2_bytes(davis_records(events))),
     "AEDAT3.1": aedat3,
     "AEDAT4": with_dv,
+    "ROS 1 bag": with_ours(write_ros1),
+    "MCAP": with_ours(write_mcap),
+    "DSEC": with_ours(write_dsec),
     "es": with_faery(".es"),
     "N-MNIST": nmnist,
     "text": lambda path, events: np.savetxt(path, seconds_table(events), "%.6f %d %d %d"),

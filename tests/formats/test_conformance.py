@@ -15,7 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.* is partial")
 
 EVENTS = random_events(0, 1000, SIZE)
 DAMAGED_COPIES = int(os.environ.get("EVDATA_FUZZ_ROUNDS", 150))
-LOSE_THEIR_INDEX = ("ECF", "Prophesee HDF5", "npz")
+# A small file of these is one chunk or has its index at the end, so no part of it stays intact.
+ALL_OR_NOTHING = ("ECF", "Prophesee HDF5", "npz", "MCAP", "DSEC")
 
 
 @pytest.fixture(params=WRITERS)
@@ -42,8 +43,8 @@ def test_a_cut_file_gives_its_intact_part_and_says_so(specimen):
     # One of these cuts can fall between two events, and leave a file that is whole.
     for length in range(len(data) * 2 // 3, len(data) * 2 // 3 + 4):
         path.write_bytes(data[:length])
-        if name in LOSE_THEIR_INDEX:
-            with pytest.raises(EvdataError, match="damaged"):
+        if name in ALL_OR_NOTHING:
+            with pytest.raises(EvdataError, match=r"damaged|ends too early"):
                 evdata.read_events(path)
             return
         kept = rows_of(evdata.read_events(path))

@@ -73,14 +73,17 @@ def test_its_detector_finds_the_true_boxes_of_a_new_flight(demo, tmp_path, datas
     assert len(stages.predict_drone(tmp_path / "a.raw", weights=demo[0] / "run")["detections"]) > 50
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/storage.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/guide.md", "docs/loading.md", "docs/storage.md"]
+)
 def test_the_examples_in_the_docs_run(demo, page, monkeypatch):
     monkeypatch.chdir(demo[0].parent)
     examples = re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
+    names = {}
     for language, text in examples:
         if language == "python":
-            exec(text, {})
+            exec(text, names)
         elif language == "yaml":
             Path("example.yaml").write_text(text)
             assert evdata.run("example.yaml", release="v1").status == "done"
