@@ -39,7 +39,7 @@ def empty_boxes(recording: Recording, name: str) -> Iterator[Finding]:
         span = labels.times[first], labels.times[stop - 1] + 1
         count = np.ptp(np.searchsorted(empty, span))
         message = (
-            f"{count:,} of the boxes of {name} hold under {_MIN_EVENTS} events: wrong, or still"
+            f"{count:,} boxes of {name} hold under {_MIN_EVENTS} events, and are wrong or still"
         )
         fix = command("review push", recording, "--labels", name)
         yield found("empty-boxes", recording, labels.stream, message, fix, span)
