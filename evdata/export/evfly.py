@@ -6,6 +6,7 @@ position, velocity, commanded velocity, thrust, commanded body rates and a colli
 """
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core import progress
+from evdata.core.errors import NotReadyError
 from evdata.core.events import Events
 from evdata.core.labels import spans_around, within
 from evdata.core.samples import Kind, Rows, Times, nearest_index
 from evdata.export.clips import part_name
-from evdata.export.depth_view import Depth, DepthView
 from evdata.export.selection import Selection, Stretch
 from evdata.represent.brightness import grey
+from evdata.represent.reprojection import Reprojection
+from evdata.store.depth_stream import Depth, in_metres
 from evdata.store.recording import Recording
 
 _REAL_FAR_M, _FLOWN_FAR_M = 30.0, 90.0
@@ -51,7 +54,7 @@ def write_evfly_set(folder: Path, selection: Selection) -> Counter[str]:
                 recording, f"its streams share no two depth frames in {stretch.split}"
             )
             continue
-        view = DepthView(recording, streams["depth"].name, streams["events"].name)
+        view = _depth_view(recording, streams["depth"].name, streams["events"].name)
         with h5py.File(folder / f"{stretch.split}.h5", "a") as file:
             for number, frames in enumerate(runs):
                 name = part_name(recording.name, number, len(runs))
@@ -95,7 +98,23 @@ def _runs(stretch: Stretch, streams: _Streams) -> list[range]:
     return [range(first, end) for first, end in edges.tolist() if end - first > 1]
 
 
-def _write_trajectory(group: h5py.Group, streams: _Streams, frames: range, view: DepthView) -> None:
+def _depth_view(recording: Recording, depth: str, camera: str) -> Callable[[int], Depth]:
+    """From a frame's number to its metres as the camera would have measured them."""
+    stream = recording.depth(depth)
+    if recording.share_pixels(depth, camera):
+        return stream.__getitem__
+    if not recording.is_calibrated(depth, camera):
+        raise NotReadyError(
+            f"the rig of {recording.name} does not place {depth} and {camera}; "
+            "run `evdata calibrate` or `evdata rig import`"
+        )
+    reproject = Reprojection(recording.rig, depth, camera)
+    return lambda number: in_metres(reproject(stream.raw(number), stream.scale), stream.scale)
+
+
+def _write_trajectory(
+    group: h5py.Group, streams: _Streams, frames: range, view: Callable[[int], Depth]
+) -> None:
     events, depth, video = streams["events"], streams["depth"], streams.get("frames")
     times, shape = depth.times[frames.start : frames.stop], events.size[::-1]
     data = _states(times, streams)
@@ -109,7 +128,7 @@ def _write_trajectory(group: h5py.Group, streams: _Streams, frames: range, view:
     depths, known = images("depths", len(times)), images("depths_known", len(times), "?")
     ims, evs = images("ims", len(times), fill=1), images("evs", len(times) - 1)
     for row, t in enumerate(progress.track(times.tolist(), group.name[1:])):
-        metres = view(depth[frames[row]])
+        metres = view(frames[row])
         depths[row], known[row] = _filled(metres / group.attrs["far_m"]), np.isfinite(metres)
         if video is not None and (number := video.nearest(t)) is not None:
             ims[row] = grey(video[number]) / 255

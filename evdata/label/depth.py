@@ -14,8 +14,8 @@ from evdata.core.rig import Rig
 from evdata.core.samples import Frame
 from evdata.formats.source import Source, StreamInfo
 from evdata.label.geometry.mapping import cameras
-from evdata.label.geometry.reprojection import Reprojection
 from evdata.label.stages import LabelDepth
+from evdata.represent.reprojection import Reprojection
 from evdata.store.change import Change, Outcome
 from evdata.store.recording import Recording
 from evdata.store.writing import write_streams

@@ -6,7 +6,7 @@ import evdata
 from evdata import EvdataError, stages
 from evdata.core.camera import Camera
 from evdata.core.rig import Rig
-from evdata.label.geometry.reprojection import Reprojection
+from evdata.represent.reprojection import Reprojection
 from tests.calibrate.test_rigs import camchain, pose
 from tests.label.takes import add_depth
 
