@@ -1,5 +1,6 @@
 """The processes that `torchrun` starts, which train one model together. Alone, this is inert."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -27,6 +28,9 @@ def joined() -> Iterator[None]:
     group.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
     try:
         yield
+        # Gloo aborts the process if its threads still free tensors while Python shuts down.
+        group.barrier()
+        gc.collect()
     finally:
         group.destroy_process_group()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from playwright.sync_api import TimeoutError as BrowserTimeoutError
 from playwright.sync_api import sync_playwright
 
 from evdata import stages
@@ -13,7 +14,7 @@ from evdata.core.boxes import corners
 from tests.review.scene import left_edge, take
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-WAIT_MS = 120_000
+WAIT_MS, STEP_MS, SETTLE_MS = 120_000, 15_000, 700
 
 # Whether the square starts at that pixel of the recording in both pictures on the screen.
 SQUARES_AT = """(expected) => {
@@ -36,6 +37,25 @@ BOX_ON_SCREEN = """() => {
 }"""
 
 
+def step_to(page, queue, last_frame, tries_left=5):
+    """Label Studio's player now and then misses a step, and then the page is loaded again."""
+    page.wait_for_function(SQUARES_AT, arg=left_edge(0))
+    page.get_by_label("Settings", exact=True).click()
+    page.get_by_role("tab", name="Video").first.click()
+    page.get_by_label("Video hop size").first.fill("1")
+    page.get_by_label("Close", exact=True).click()
+    try:
+        for frame in range(1, last_frame + 1):
+            page.wait_for_timeout(SETTLE_MS)
+            page.get_by_label("Step forward").first.click()
+            page.wait_for_function(SQUARES_AT, arg=left_edge(frame), timeout=STEP_MS)
+    except BrowserTimeoutError:
+        if not tries_left:
+            raise
+        page.goto(queue)
+        step_to(page, queue, last_frame, tries_left - 1)
+
+
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 def test_a_box_is_moved_submitted_and_pulled(served, owner, labelled):
     sent = take(labelled).labels["events"].boxes
@@ -55,14 +75,7 @@ def test_a_box_is_moved_submitted_and_pulled(served, owner, labelled):
         page.fill("#password", account["password"])
         page.click("button[type=submit]")
 
-        page.wait_for_function(SQUARES_AT, arg=left_edge(0))
-        page.get_by_label("Settings", exact=True).click()
-        page.get_by_role("tab", name="Video").first.click()
-        page.get_by_label("Video hop size").first.fill("1")
-        page.get_by_label("Close", exact=True).click()
-        for frame in range(1, 4):
-            page.get_by_label("Step forward").first.click()
-            page.wait_for_function(SQUARES_AT, arg=left_edge(frame))
+        step_to(page, link, 3)
         x, y, w, h = page.wait_for_function(BOX_ON_SCREEN).json_value()
         page.mouse.click(x + w / 2, y + h / 2)
         page.mouse.down()
