@@ -23,17 +23,13 @@ from evdata import Events
 from evdata.formats.aedat4_writer import write_aedat4
 from evdata.formats.dat import write_dat
 from evdata.formats.prophesee_raw import write_evt3
-from evdata.formats.source import Source, StreamInfo
+from evdata.formats.source import Source
 
 REPEATS = 3
 
 
 def with_ours(write: Callable[[Path, Source], None]) -> Callable[[Path, Events], None]:
-    def write_events(path: Path, events: Events) -> None:
-        streams = {"events": StreamInfo("events", events.size)}
-        write(path, Source("", "", streams, iter([("events", events)])))
-
-    return write_events
+    return lambda path, events: write(path, Source.of_events([events], events.size))
 
 
 def with_evutils(**options: str) -> Callable[[Path, Events], None]:

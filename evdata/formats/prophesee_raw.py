@@ -57,8 +57,7 @@ def open_raw(path: Path, hints: Hints, read_bytes: int = BLOCK_BYTES) -> Source:
 
 def write_raw(path: Path, blocks: Iterable[Events], size: Size) -> None:
     """Write time-ordered events as EVT3."""
-    packets = (("events", block) for block in blocks)
-    write_evt3(path, Source("", "", {"events": StreamInfo("events", size)}, packets))
+    write_evt3(path, Source.of_events(blocks, size))
 
 
 def write_evt3(path: Path, source: Source) -> None:

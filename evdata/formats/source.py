@@ -1,9 +1,9 @@
 """What every sensor file reader returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +75,12 @@ class Source:
     """What a user should know of how the file was read, such as which stamps were used."""
     wanted: str | None = None
     """Set by a consumer that needs only one stream. A reader may then leave the others out."""
+
+    @classmethod
+    def of_events(cls, blocks: Iterable[Events], size: Size) -> Self:
+        """One camera's events that come from no file, as the stream `events`."""
+        packets = (("events", block) for block in blocks)
+        return cls("", "", {"events": StreamInfo("events", size)}, packets)
 
     def wants(self, stream: str) -> bool:
         return self.wanted in (None, stream)

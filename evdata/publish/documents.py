@@ -9,8 +9,8 @@ from typing import Any
 
 from evdata.publish.about import About
 from evdata.publish.card import card, citation, description
-from evdata.store.record_edits import parts_of
 from evdata.store.recording import Recording
+from evdata.store.records import parts_of
 
 _COLUMNS = {
     "recording": ("Text", "The recording's name."),

@@ -18,9 +18,9 @@ from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.gc import megabytes
 from evdata.store.history import History
-from evdata.store.record_edits import Draft, check_closed, parts_of, settled
+from evdata.store.record_edits import Draft, check_closed, settled
 from evdata.store.recording import Recording
-from evdata.store.records import RecordingRecord, Root
+from evdata.store.records import RecordingRecord, Root, parts_of
 from evdata.store.web import RELEASE
 
 

@@ -4,7 +4,7 @@ from evdata.core import progress
 from evdata.core.errors import ConflictError, FormatError
 from evdata.formats.hints import Hints
 from evdata.formats.registry import recognise
-from evdata.formats.source import Source, StreamInfo
+from evdata.formats.source import Source
 from evdata.ingest.files import store_files, stream_entries, summarise
 from evdata.ingest.stages import NamedFile
 from evdata.represent.brightness import log_image
@@ -28,8 +28,7 @@ def simulate_video(recording: Recording, options: SimulateVideo) -> Outcome:
     frames = FrameStream(recording.dataset.history.storage, "rgb", rgb)
     timed = zip(frames.times.tolist(), map(log_image, frames), strict=True)
     blocks = simulate_events(progress.track(timed, "simulate", len(frames)), frames.size, options)
-    packets = (("events", block) for block in blocks)
-    source = Source("simulation", "", {"events": StreamInfo("events", frames.size)}, packets)
+    source = Source.of_events(blocks, frames.size)
     streams = write_streams(recording, source, {"events": "events"}, rgb.device) | {"rgb": rgb}
     facts = {name: stream.count for name, stream in streams.items()}
     entries = stream_entries(streams) | {"meta/simulated": "events"} | options.entries()

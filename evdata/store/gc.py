@@ -8,7 +8,8 @@ from datetime import datetime
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.history import History
-from evdata.store.record_edits import is_open, parts_of
+from evdata.store.record_edits import is_open
+from evdata.store.records import parts_of
 from evdata.store.stages import Gc
 
 _PART = re.compile(r"(recordings/[^/]+/[^/]+/[0-9a-f]{16})/.+")

@@ -1,26 +1,16 @@
 """Works on whole records, whatever fields they have."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from evdata.core import progress
 from evdata.core.errors import EvdataError, NotReadyError, one_line
 from evdata.core.model import Model
 from evdata.store.recording import Recording
-from evdata.store.records import Part, RecordingRecord
+from evdata.store.records import Part, RecordingRecord, parts_of
 from evdata.store.take_records import BadInterval
 
 _Value = TypeVar("_Value")
-
-
-def parts_of(value: Any) -> Iterator[Part]:
-    if isinstance(value, Part):
-        yield value
-    elif isinstance(value, Model):
-        yield from parts_of(vars(value))
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from parts_of(item)
 
 
 def with_parts(value: _Value, replace: Callable[[Part], Part]) -> _Value:

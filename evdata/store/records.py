@@ -1,5 +1,6 @@
 """The JSON records that describe a dataset. They are the storage format: see docs/storage.md."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import StringConstraints
@@ -30,6 +31,16 @@ class Part(Model):
     t_first: int
     t_last: int
     bytes: int
+
+
+def parts_of(value: Any) -> Iterator[Part]:
+    if isinstance(value, Part):
+        yield value
+    elif isinstance(value, Model):
+        yield from parts_of(vars(value))
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from parts_of(item)
 
 
 class SourceFile(Model):
@@ -168,9 +179,7 @@ class RecordingRecord(Model):
 
     @property
     def parts(self) -> list[Part]:
-        layers = *self.labels.values(), *self.edits.values()
-        streams = (part for stream in self.streams.values() for part in stream.parts)
-        return [*streams, *(layer.part for layer in layers)]
+        return list(parts_of(self))
 
     def entry(self, key: str) -> Any:
         section, _, name = key.partition("/")

@@ -10,7 +10,7 @@ import numpy as np
 
 from evdata.formats.bags.writing import write_mcap, write_ros1
 from evdata.formats.sequences.dsec_events import write_dsec
-from evdata.formats.source import Source, StreamInfo
+from evdata.formats.source import Source
 from tests.support import raw_file, raw_header
 
 SIZE = 240, 180
@@ -195,11 +195,7 @@ def with_numpy(save):
 def with_ours(write):
     """For writers that other tests check against an independent reader."""
 
-    def write_events(path, events):
-        streams = {"events": StreamInfo("events", events.size)}
-        write(path, Source("", "", streams, iter([("events", events)])))
-
-    return write_events
+    return lambda path, events: write(path, Source.of_events([events], events.size))
 
 
 def seconds_table(events):
