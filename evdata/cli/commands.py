@@ -21,7 +21,9 @@ _GROUPS = {
     "review": "Have people check and correct boxes in Label Studio.",
     "train": "Train or fine-tune a task's model.",
     "eval": "Score a trained model.",
+    "deploy": "Write a trained model as ONNX.",
     "predict": "Run a trained model.",
+    "study": "Repeat a paper's experiment on your data and machine.",
 }
 
 

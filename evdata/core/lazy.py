@@ -7,7 +7,8 @@ from typing import Any
 from evdata.core.errors import NotReadyError
 
 _EXTRA_MODULES = {
-    "train": ("torch", "torchvision", "ultralytics", "transformers"),
+    "train": ("torch", "torchvision", "ultralytics", "transformers", "onnx", "onnxruntime"),
+    "predict": ("onnxruntime",),
     "capture": ("neuromorphic_drivers",),
     "publish": ("huggingface_hub", "s3fs"),
     "scale": ("distributed",),

@@ -14,6 +14,8 @@ from evdata.simulate import stages as simulate
 from evdata.store import stages as store
 from evdata.sync import stages as sync
 from evdata.tasks import stages as tasks
+from evdata.tasks.avoid import stages as avoid
+from evdata.tasks.ball import stages as ball
 from evdata.tasks.drone import stages as drone
 
 STAGES: dict[str, Stage] = {
@@ -32,6 +34,8 @@ STAGES: dict[str, Stage] = {
         publish,
         export,
         drone,
+        avoid,
+        ball,
         quality,
     )
     for stage in package.STAGES

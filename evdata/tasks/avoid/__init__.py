@@ -1,0 +1,1 @@
+"""Obstacle avoidance: depth from events, and a sideways velocity from depth."""

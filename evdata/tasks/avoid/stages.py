@@ -1,0 +1,3 @@
+from evdata.core.stage import Stage
+
+STAGES: tuple[Stage, ...] = ()

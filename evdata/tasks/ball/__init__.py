@@ -1,0 +1,1 @@
+"""Table tennis: the ball in each camera, and its flight in 3D."""
