@@ -16,6 +16,7 @@ from evdata.sync import stages as sync
 from evdata.tasks import stages as tasks
 from evdata.tasks.avoid import stages as avoid
 from evdata.tasks.ball import stages as ball
+from evdata.tasks.drone import live_stages as drone_live
 from evdata.tasks.drone import stages as drone
 
 STAGES: dict[str, Stage] = {
@@ -34,6 +35,7 @@ STAGES: dict[str, Stage] = {
         publish,
         export,
         drone,
+        drone_live,
         avoid,
         ball,
         quality,

@@ -14,8 +14,8 @@ from evdata.store.dataset import is_dataset
 from evdata.store.dataset import open as open_dataset
 from evdata.store.recording import Recording
 from evdata.tasks.drone.frames import histogram_at
+from evdata.tasks.drone.live_stages import PredictDrone
 from evdata.tasks.drone.model import Network
-from evdata.tasks.drone.stages import PredictDrone
 
 
 def predict(options: PredictDrone) -> Outcome:

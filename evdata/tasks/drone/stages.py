@@ -2,8 +2,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from evdata.core.stage import DatasetOptions, LocalPath, Options, Scope, Stage, Text
-from evdata.formats.hints import Hints
+from evdata.core.stage import DatasetOptions, LocalPath, Options, Scope, Stage
 
 
 class _NeedsTorch(Options):
@@ -49,27 +48,7 @@ class EvalDrone(_NeedsTorch, DatasetOptions):
     """The label set to score against. By default the one that was learnt."""
 
 
-class PredictDrone(_NeedsTorch, Hints):
-    """Detect objects in an event file or a stored recording."""
-
-    source: Text
-    """An event file, or a dataset."""
-    recording: str | None = None
-    """The dataset's recording."""
-    weights: LocalPath
-    """A checkpoint, or the --out folder of `train`."""
-    min_score: float = Field(0.25, ge=0, le=1)
-    """Drop detections that score lower."""
-
-
 STAGES = (
     Stage("train drone", TrainDrone, "evdata.tasks.drone.train:train", Scope.DATASET),
     Stage("eval drone", EvalDrone, "evdata.tasks.drone.evaluate:evaluate", Scope.DATASET),
-    Stage(
-        "predict drone",
-        PredictDrone,
-        "evdata.tasks.drone.predict:predict",
-        Scope.NONE,
-        ("source", "recording"),
-    ),
 )
