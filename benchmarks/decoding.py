@@ -20,9 +20,9 @@ import evdata
 from benchmarks import inputs
 from benchmarks.tables import print_table
 from evdata import Events
-from evdata.formats.aedat4_writer import write_aedat4
-from evdata.formats.dat import write_dat
-from evdata.formats.prophesee_raw import write_evt3
+from evdata.formats.inivation.aedat4_writer import write_aedat4
+from evdata.formats.prophesee.dat import write_dat
+from evdata.formats.prophesee.raw import write_evt3
 from evdata.formats.source import Source
 
 REPEATS = 3

@@ -7,7 +7,7 @@ import numpy as np
 
 import evdata
 from evdata import Events
-from evdata.formats.prophesee_raw import write_raw
+from evdata.formats.prophesee.raw import write_raw
 from evdata.simulate.flight import Flight
 from evdata.simulate.stages import FlightOptions
 

@@ -13,7 +13,7 @@ from evdata import stages
 from evdata.core.boxes import area, clip, from_corners, sides
 from evdata.core.camera import Camera
 from evdata.core.rig import Rig
-from evdata.formats.prophesee_raw import write_raw
+from evdata.formats.prophesee.raw import write_raw
 from evdata.formats.video import write_video
 from evdata.represent.brightness import grey, log_brightness
 from evdata.simulate.scene import Scene, airframe

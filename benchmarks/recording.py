@@ -28,10 +28,10 @@ from evdata.capture.recorder import prepare
 from evdata.capture.setup import Attached
 from evdata.capture.stages import Record
 from evdata.core.samples import TRIGGER, Frame
-from evdata.formats import evt3
-from evdata.formats.evt3_encoder import Encoder
+from evdata.formats.prophesee import evt3
+from evdata.formats.prophesee.evt3_encoder import Encoder
 from evdata.formats.source import Source, StreamInfo
-from evdata.store.take_records import LOSSES, DeviceRecord
+from evdata.store.takes.records import LOSSES, DeviceRecord
 
 SIZE = 1280, 720
 TICK_US, LOOP_TICKS = 4096, 32

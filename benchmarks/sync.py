@@ -18,7 +18,7 @@ from benchmarks.inputs import SAMPLES
 from benchmarks.sync_rigs import SCENES, Rig
 from evdata import Events, stages
 from evdata.core.samples import Frame
-from evdata.formats.prophesee_raw import write_raw
+from evdata.formats.prophesee.raw import write_raw
 from evdata.formats.source import Source, StreamInfo
 from evdata.formats.video import write_video
 from evdata.represent.brightness import log_image

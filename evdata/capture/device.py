@@ -11,7 +11,7 @@ from evdata.core.events import Events
 from evdata.core.samples import Frame, Rows
 from evdata.core.stage import Options
 from evdata.formats.source import Source
-from evdata.store.take_records import DeviceRecord
+from evdata.store.takes.records import DeviceRecord
 
 POLL_S = 0.05
 """The longest that a device should wait for data before it yields `None`."""

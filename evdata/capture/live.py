@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evdata.capture.reader import Reader
 from evdata.capture.spooler import Spooler
-from evdata.store.take_records import BadInterval
+from evdata.store.takes.records import BadInterval
 
 _SHOW_EVERY_S = 0.25
 _RATE_SAMPLES, _DISK_SAMPLES = 5, 40

@@ -7,8 +7,8 @@ from evdata.capture.device import Overflow, Reading, Samples, extent, host_us
 from evdata.capture.setup import Attached
 from evdata.capture.watch import Watch
 from evdata.core.errors import one_line
-from evdata.store.journal import HostTime
-from evdata.store.take_records import BadInterval, joined
+from evdata.store.takes.journal import HostTime
+from evdata.store.takes.records import BadInterval, joined
 
 _PAIR_EVERY_US = 1_000_000
 _PULSE_EVERY_US = 1_500_000

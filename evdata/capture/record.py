@@ -22,9 +22,9 @@ from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.history import TAKES_FOLDER
 from evdata.store.recording import Recording
-from evdata.store.take_records import LOSSES, Take
-from evdata.store.take_sealing import local_root, seal_abandoned
-from evdata.store.take_writer import TakeWriter
+from evdata.store.takes.records import LOSSES, Take
+from evdata.store.takes.sealing import local_root, seal_abandoned
+from evdata.store.takes.writer import TakeWriter
 
 
 def record(dataset: Dataset, options: Record) -> Outcome:

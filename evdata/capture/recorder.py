@@ -15,8 +15,8 @@ from evdata.core.events import Events
 from evdata.formats.checking import EventCheck
 from evdata.formats.ordering import EventOrder
 from evdata.formats.source import StreamInfo
-from evdata.store.event_writer import warm_up
-from evdata.store.take_writer import TakeWriter
+from evdata.store.events.writer import warm_up
+from evdata.store.takes.writer import TakeWriter
 
 _SYNC_EVERY_S = 0.25
 

@@ -15,8 +15,8 @@ from evdata.formats.checking import EventCheck
 from evdata.formats.ordering import EventOrder
 from evdata.formats.source import StreamInfo
 from evdata.store.records import Stream
-from evdata.store.take_records import BadInterval
-from evdata.store.take_writer import TakeWriter
+from evdata.store.takes.records import BadInterval
+from evdata.store.takes.writer import TakeWriter
 
 QUEUE_BYTES = 1 << 29
 """For each stream: 0.8 s at 50 M events/s, or 6 s of 720p colour."""

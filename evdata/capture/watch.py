@@ -9,7 +9,7 @@ import numpy as np
 from evdata.capture.device import Samples, extent
 from evdata.core.events import Events
 from evdata.core.samples import Kind
-from evdata.store.take_records import BadInterval, Cause
+from evdata.store.takes.records import BadInterval, Cause
 
 _STALL_US, _STALL_EVENTS = 100_000, 1000
 """A silence is a stall if it is this long, and the usual rate would have put this many in it."""

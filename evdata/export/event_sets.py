@@ -17,8 +17,8 @@ from evdata.core.samples import Rows, Times
 from evdata.core.threads import map_ahead
 from evdata.export.clips import Clip, cut_to, labelled_clips
 from evdata.export.selection import Selection
-from evdata.formats.dat import write_dat
 from evdata.formats.labels.prophesee import as_bbox_array, write_label_map, write_prophesee
+from evdata.formats.prophesee.dat import write_dat
 from evdata.formats.source import Packet, Source, StreamInfo
 from evdata.represent import StackedHistogram
 

@@ -35,15 +35,15 @@ PREVIEW = FileFormat("mp4", ".mp4", "evdata.export.preview:write_preview", _CAME
 """Its writer needs random access, and so takes the recording in place of a `Source`."""
 
 FORMATS = (
-    FileFormat("evt3", ".raw", "evdata.formats.prophesee_raw:write_evt3", ("events", "triggers")),
+    FileFormat("evt3", ".raw", "evdata.formats.prophesee.raw:write_evt3", ("events", "triggers")),
     FileFormat(
         "aedat4",
         ".aedat4",
-        "evdata.formats.aedat4_writer:write_aedat4",
+        "evdata.formats.inivation.aedat4_writer:write_aedat4",
         ("events", "frames", "imu", "triggers"),
     ),
-    FileFormat("dat", ".dat", "evdata.formats.dat:write_dat"),
-    FileFormat("csv", ".csv", "evdata.formats.event_table:write_csv"),
+    FileFormat("dat", ".dat", "evdata.formats.prophesee.dat:write_dat"),
+    FileFormat("csv", ".csv", "evdata.formats.tables.text_events:write_csv"),
     FileFormat("dsec", ".h5", "evdata.formats.sequences.dsec_events:write_dsec"),
     FileFormat("bag", ".bag", "evdata.formats.bags.writing:write_ros1", _ALL, False),
     FileFormat("mcap", ".mcap", "evdata.formats.bags.writing:write_mcap", _ALL, False),

@@ -17,7 +17,7 @@ from evdata.formats.labels.coco import CocoImage, write_coco
 from evdata.formats.labels.image_names import stamped
 from evdata.formats.labels.yolo import write_settings, write_yolo
 from evdata.represent import Preview
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.frame_stream import FrameStream
 
 _KINDS: tuple[Kind, ...] = ("events", "frames")

@@ -16,7 +16,7 @@ from evdata.export.selection import Selection
 from evdata.formats.video import write_video
 from evdata.represent import drawing
 from evdata.store.depth_stream import DepthStream
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.frame_stream import FrameStream
 from evdata.store.recording import Recording
 

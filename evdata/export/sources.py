@@ -14,7 +14,7 @@ from evdata.export.formats import FileFormat
 from evdata.export.selection import Selection
 from evdata.formats.source import Packet, Payload, Source, StreamInfo
 from evdata.store.depth_stream import DepthStream
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.frame_stream import FrameStream
 from evdata.store.recording import Recording
 

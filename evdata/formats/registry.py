@@ -19,29 +19,29 @@ FORMATS = (
     Format(
         "Prophesee HDF5",
         rb"\x89HDF\r\n\x1a\n",
-        "evdata.formats.prophesee_hdf5:open_prophesee_hdf5",
-        "evdata.formats.prophesee_hdf5:is_prophesee_hdf5",
+        "evdata.formats.prophesee.hdf5:open_prophesee_hdf5",
+        "evdata.formats.prophesee.hdf5:is_prophesee_hdf5",
     ),
     *sequences.FORMATS,
     *bags.FORMATS,
-    Format("AEDAT4", rb"#!AER-DAT4\.0\r\n", "evdata.formats.aedat4:open_aedat4"),
-    Format("AEDAT3.1", rb"#!AER-DAT3\.", "evdata.formats.aedat3:open_aedat3"),
-    Format("AEDAT2", rb"#!AER-DAT[12]\.0", "evdata.formats.aedat2:open_aedat2"),
+    Format("AEDAT4", rb"#!AER-DAT4\.0\r\n", "evdata.formats.inivation.aedat4:open_aedat4"),
+    Format("AEDAT3.1", rb"#!AER-DAT3\.", "evdata.formats.inivation.aedat3:open_aedat3"),
+    Format("AEDAT2", rb"#!AER-DAT[12]\.0", "evdata.formats.inivation.aedat2:open_aedat2"),
     Format("Event Stream", rb"Event Stream[\x00-\x08]", "evdata.formats.es:open_es"),
     Format(
         "NumPy",
         rb"\x93NUMPY|(?s:PK\x03\x04.{26}[^\x00]{1,200}\.npy)",
-        "evdata.formats.numpy_events:open_numpy",
+        "evdata.formats.tables.numpy_events:open_numpy",
     ),
     Format(
         "DAT",
         rb"(?i)(?=(%[^\n]*\n)*?% (data file|version|height))(%[^\n]*\n)++[\x00\x0c\x0e]\x08",
-        "evdata.formats.dat:open_dat",
+        "evdata.formats.prophesee.dat:open_dat",
     ),
     Format(
         "Prophesee RAW",
         rb"(?i)(%[^\n]*\n)*?% (evt |format |plugin_name |system_id )",
-        "evdata.formats.prophesee_raw:open_raw",
+        "evdata.formats.prophesee.raw:open_raw",
     ),
     Format(
         "video",
@@ -51,7 +51,9 @@ FORMATS = (
 )
 UNMARKED = (
     Format(
-        "event text", rb"[^\x00-\x08\x0e-\x1f]*\Z", "evdata.formats.event_table:open_event_table"
+        "event text",
+        rb"[^\x00-\x08\x0e-\x1f]*\Z",
+        "evdata.formats.tables.text_events:open_event_table",
     ),
     Format("N-MNIST", rb"", "evdata.formats.nmnist:open_nmnist", "evdata.formats.nmnist:is_nmnist"),
 )

@@ -9,9 +9,9 @@ from huggingface_hub.errors import HfHubHTTPError
 
 from evdata.core.errors import ConflictError, EvdataError, NotReadyError, one_line
 from evdata.publish.destination import Destination
+from evdata.store.backends.web import HubStorage
 from evdata.store.records import Part
 from evdata.store.storage import FileInfo, LocalStorage, Storage
-from evdata.store.web import HubStorage
 
 # The Hub limits both the files in a commit and the commits in an hour.
 _BATCH_FILES = 250

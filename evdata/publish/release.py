@@ -14,6 +14,7 @@ from evdata.publish.destination import Destination, destination_at
 from evdata.publish.documents import documents
 from evdata.publish.stages import Publish
 from evdata.publish.videos import pictures_only
+from evdata.store.backends.web import RELEASE
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.gc import megabytes
@@ -21,7 +22,6 @@ from evdata.store.history import History
 from evdata.store.record_edits import Draft, check_closed, settled
 from evdata.store.recording import Recording
 from evdata.store.records import RecordingRecord, Root, parts_of
-from evdata.store.web import RELEASE
 
 
 def publish(dataset: Dataset, options: Publish) -> Outcome:

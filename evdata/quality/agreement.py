@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from evdata.represent import Histogram
 from evdata.represent.brightness import log_image
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.recording import Recording
 
 _Picture = NDArray[np.float32]

@@ -8,7 +8,7 @@ from evdata.core.boxes import clip, corners
 from evdata.core.labels import Labels
 from evdata.quality.findings import Finding, command, few, found, runs
 from evdata.represent import Histogram
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.recording import Recording
 
 WINDOW_US = 33_333

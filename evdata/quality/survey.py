@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evdata.core import progress
 from evdata.core.events import Events
 from evdata.represent.filters import Flicker, HotPixels, filtered
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 _BIN_US, _MAX_BINS = 10_000, 1 << 21
 _BLOCK_EVENTS = 1 << 19

@@ -7,7 +7,7 @@ import numpy as np
 from evdata.quality.findings import Finding, accepting, command, cut_out, few, found
 from evdata.quality.stages import Kind
 from evdata.store.recording import Recording
-from evdata.store.take_records import Cause
+from evdata.store.takes.records import Cause
 
 _CAUSES: dict[Cause, tuple[Kind, str]] = {
     "dropped": ("drop", "the recorder could not keep up"),

@@ -16,7 +16,7 @@ from evdata.formats.calibration.boards import Board
 from evdata.formats.calibration.printable import BLINK_GREY, BLINK_HZ, standard_board
 from evdata.formats.calibration.target_file import read_target
 from evdata.formats.hints import Hints
-from evdata.formats.prophesee_raw import write_raw
+from evdata.formats.prophesee.raw import write_raw
 from evdata.formats.video import write_video
 from evdata.ingest.files import store_files, summarise
 from evdata.ingest.stages import NamedFile

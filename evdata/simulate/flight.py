@@ -14,7 +14,7 @@ from evdata.core.errors import ConflictError
 from evdata.core.labels import Labels
 from evdata.core.samples import Image
 from evdata.formats.hints import Hints
-from evdata.formats.prophesee_raw import write_raw
+from evdata.formats.prophesee.raw import write_raw
 from evdata.formats.video import write_video
 from evdata.ingest.files import store_files, summarise
 from evdata.ingest.stages import NamedFile

@@ -190,7 +190,7 @@ def open(
         _check_unused(history, argument)
     dataset = Dataset(history, history.root(latest if pin is None else history.find(pin)), pin)
     if isinstance(history.storage, LocalStorage) and history.storage.names(TAKES_FOLDER):
-        load("evdata.store.take_sealing:seal_abandoned")(dataset)
+        load("evdata.store.takes.sealing:seal_abandoned")(dataset)
     return dataset
 
 

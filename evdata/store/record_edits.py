@@ -8,7 +8,7 @@ from evdata.core.errors import EvdataError, NotReadyError, one_line
 from evdata.core.model import Model
 from evdata.store.recording import Recording
 from evdata.store.records import Part, RecordingRecord, parts_of
-from evdata.store.take_records import BadInterval
+from evdata.store.takes.records import BadInterval
 
 _Value = TypeVar("_Value")
 

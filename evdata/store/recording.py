@@ -20,11 +20,11 @@ from evdata.store.records import RecordingRecord
 if TYPE_CHECKING:
     from evdata.store.dataset import Dataset
     from evdata.store.depth_stream import DepthStream
-    from evdata.store.event_stream import EventStream
+    from evdata.store.events.stream import EventStream
     from evdata.store.frame_stream import FrameStream
 
 _READERS: dict[Kind, str] = {
-    "events": "evdata.store.event_stream:EventStream",
+    "events": "evdata.store.events.stream:EventStream",
     "frames": "evdata.store.frame_stream:FrameStream",
     "depth": "evdata.store.depth_stream:DepthStream",
     **dict.fromkeys(ROW_TYPES, "evdata.store.row_stream:RowStream"),

@@ -10,7 +10,7 @@ from evdata.core.clock import Clock
 from evdata.core.model import Model, Size, digest
 from evdata.core.rig import Rig
 from evdata.core.samples import Kind
-from evdata.store.take_records import Take
+from evdata.store.takes.records import Take
 
 FORMAT_VERSION = 1
 

@@ -15,7 +15,11 @@ BULK_BYTES = 1 << 24
 """Reads this long are for checking and copying whole files, and go past any cache."""
 
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_BACK_ENDS = {"http": "web:WebStorage", "https": "web:WebStorage", "hf": "web:HubStorage"}
+_BACK_ENDS = {
+    "http": "backends.web:WebStorage",
+    "https": "backends.web:WebStorage",
+    "hf": "backends.web:HubStorage",
+}
 
 
 class FileInfo(NamedTuple):
@@ -72,7 +76,7 @@ def storage_at(location: str) -> Storage:
         return LocalStorage(location)
     if scheme in ("hf", "s3"):
         require_extra("publish")
-    return load(f"evdata.store.{_BACK_ENDS.get(scheme, 'remote:RemoteStorage')}")(location)
+    return load(f"evdata.store.{_BACK_ENDS.get(scheme, 'backends.remote:RemoteStorage')}")(location)
 
 
 class LocalStorage(Storage):

@@ -10,8 +10,8 @@ from evdata.core.errors import FormatError
 from evdata.core.samples import Frame
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
-from evdata.store.event_stream import EventStream
-from evdata.store.event_writer import EventWriter
+from evdata.store.events.stream import EventStream
+from evdata.store.events.writer import EventWriter
 from evdata.store.frame_stream import FrameStream, FrameWriter
 from evdata.store.parts import PartReader
 from evdata.store.record_edits import for_each, settled, with_faults

@@ -7,7 +7,7 @@ from typing import Any
 
 from evdata.core.samples import Kind
 from evdata.formats.source import Source
-from evdata.store.event_writer import EventWriter
+from evdata.store.events.writer import EventWriter
 from evdata.store.frame_stream import FrameWriter
 from evdata.store.parts import PartWriter
 from evdata.store.recording import Recording

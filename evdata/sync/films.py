@@ -14,7 +14,7 @@ from evdata.core.camera import Floats
 from evdata.core.errors import RefusedError
 from evdata.core.samples import Times
 from evdata.represent.brightness import grey, log_image
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.frame_stream import FrameStream
 from evdata.store.recording import Recording
 from evdata.sync.pictures import Picture, View, blur

@@ -10,7 +10,7 @@ from evdata.core import progress
 from evdata.core.camera import Floats
 from evdata.core.jit import kernel
 from evdata.core.samples import Times
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.sync import lag
 from evdata.sync.pictures import Grid, Picture
 

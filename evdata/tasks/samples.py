@@ -14,7 +14,7 @@ from evdata.core.model import digest
 from evdata.core.samples import Rows, Times
 from evdata.represent.checks import check_duration
 from evdata.store.dataset import Dataset
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.recording import Recording
 from evdata.store.records import Block
 from evdata.tasks.timeline import regular_times

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from evdata.core.samples import TRIGGER, make_rows
-from evdata.formats.evt3_encoder import Encoder
+from evdata.formats.prophesee.evt3_encoder import Encoder
 from tests.support import random_events
 
 # The driver's structured arrays, as its structured_array.rs declares them.

@@ -14,7 +14,7 @@ from evdata.capture.setup import Attached
 from evdata.capture.stages import Record
 from evdata.core.samples import IMU, Frame, make_rows
 from evdata.formats.source import Source, StreamInfo
-from evdata.store.take_records import DeviceRecord
+from evdata.store.takes.records import DeviceRecord
 from tests.support import ROOT
 
 SIZE, START_US, PACKET_US = (320, 240), 7_000_000, 10_000
@@ -109,7 +109,8 @@ def bad_intervals(dataset, cause, name="take"):
 
 
 if __name__ == "__main__":
-    from evdata.store import event_writer, frame_stream, row_stream
+    from evdata.store import frame_stream, row_stream
+    from evdata.store.events import writer as event_writer
 
     # Small parts, so that kills also fall while parts are being sealed.
     event_writer.PART_EVENTS, frame_stream._PART_BYTES, row_stream._PART_ROWS = (

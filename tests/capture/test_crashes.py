@@ -15,9 +15,9 @@ import zarr
 import evdata
 from evdata import stages
 from evdata.core.errors import EvdataError
-from evdata.store import take_sealing
 from evdata.store.change import Change
 from evdata.store.storage import LocalStorage
+from evdata.store.takes import sealing
 from tests.capture.rigs import Scripted, bad_intervals, packets_kept, record, start_recorder
 
 PACKETS_A_SECOND = 100
@@ -92,7 +92,7 @@ def test_a_power_cut_loses_only_what_the_drive_lacked(killed, tmp_path):
 def test_a_take_outlives_the_version_that_began_it(killed):
     dataset = evdata.open(killed)
     dataset.commit(Change({"take": {"take": None}}), "as a revert would")
-    take_sealing.seal_abandoned(dataset)
+    sealing.seal_abandoned(dataset)
     assert packets_kept(dataset["take"]) > PACKETS_A_SECOND / 2
 
 
@@ -104,7 +104,7 @@ def test_gc_spares_an_abandoned_take(killed):
 def test_sealing_can_itself_be_interrupted(killed, tmp_path, monkeypatch):
     whole = packets_kept(evdata.open(shutil.copytree(killed, tmp_path / "whole"))["take"])
     with monkeypatch.context() as patch:
-        patch.setattr(take_sealing, "joined", lambda _: os.write(-1, b""))
+        patch.setattr(sealing, "joined", lambda _: os.write(-1, b""))
         with pytest.raises(EvdataError, match="take is intact"):
             evdata.open(killed)["take"]
     assert packets_kept(evdata.open(killed)["take"]) == whole

@@ -13,10 +13,10 @@ from evdata.capture.record import next_name
 from evdata.cli.progress import terminal_progress
 from evdata.core.errors import EvdataError
 from evdata.core.samples import TRIGGER, make_rows
-from evdata.store import event_writer
-from evdata.store.event_stream import EventStream
+from evdata.store.events import writer as event_writer
+from evdata.store.events.stream import EventStream
 from evdata.store.records import Stream
-from evdata.store.take_writer import TakeWriter
+from evdata.store.takes.writer import TakeWriter
 from tests.capture.rigs import (
     SIZE,
     START_US,

@@ -9,7 +9,7 @@ from evdata import EvdataError, stages
 from evdata.core.clock import Clock
 from evdata.export.formats import FORMATS, PREVIEW, FileFormat
 from evdata.export.sources import as_source
-from evdata.formats import event_table
+from evdata.formats.tables import text_events
 from evdata.store.change import Change
 from tests.export.stored import in_split, names_in, rows, store
 from tests.formats.labels.label_samples import text_file
@@ -111,7 +111,7 @@ def test_a_failed_write_leaves_nothing(pair, out, tmp_path, monkeypatch, failure
         path.write_text("t_us,x")
         raise failure
 
-    monkeypatch.setattr(event_table, "write_csv", write_half)
+    monkeypatch.setattr(text_events, "write_csv", write_half)
     before = snapshot(tmp_path)
     with pytest.raises(type(failure)):
         stages.export(pair, out / "deep", format="csv")

@@ -8,7 +8,7 @@ import pytest
 
 import evdata
 from evdata import Events, stages
-from evdata.formats import ecf
+from evdata.formats.prophesee import ecf
 from tests.formats import specimens
 from tests.support import random_events
 

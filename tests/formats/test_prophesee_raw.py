@@ -5,10 +5,10 @@ import pytest
 
 import evdata
 from evdata import EvdataError, Events, stages
-from evdata.formats import evt2, evt3
 from evdata.formats.hints import Hints
-from evdata.formats.prophesee_raw import open_raw, write_raw
-from evdata.formats.word_decoder import WordDecoder
+from evdata.formats.prophesee import evt2, evt3
+from evdata.formats.prophesee.raw import open_raw, write_raw
+from evdata.formats.prophesee.word_decoder import WordDecoder
 from tests.support import evt2_bytes, random_events, raw_file, raw_header
 
 

@@ -9,11 +9,11 @@ from evutils.io import EventReader
 import evdata
 from evdata import Events, stages
 from evdata.core.samples import IMU, TRIGGER, Frame
-from evdata.formats.aedat4_writer import write_aedat4
-from evdata.formats.dat import write_dat
-from evdata.formats.event_table import write_csv
-from evdata.formats.prophesee_raw import write_evt3
+from evdata.formats.inivation.aedat4_writer import write_aedat4
+from evdata.formats.prophesee.dat import write_dat
+from evdata.formats.prophesee.raw import write_evt3
 from evdata.formats.source import Source, StreamInfo
+from evdata.formats.tables.text_events import write_csv
 from tests.formats.specimens import rows_of
 from tests.support import random_events
 

@@ -14,7 +14,7 @@ from evdata.publish.card import PLAIN_ZARR
 from evdata.store.change import Change
 from evdata.store.parts import PartReader
 from evdata.store.records import Provenance, Review, ReviewLog
-from evdata.store.take_records import DeviceRecord, Take
+from evdata.store.takes.records import DeviceRecord, Take
 from tests.publish.servers import Files, serving
 from tests.support import ROOT, random_events, raw_file, snapshot, square_frames
 

@@ -14,7 +14,7 @@ from evdata.core.rig import Rig
 from evdata.formats.calibration.kalibr import write_camchain
 from evdata.recipe.result import StageError
 from evdata.store.change import Change
-from evdata.store.take_records import BadInterval, Take
+from evdata.store.takes.records import BadInterval, Take
 from tests.support import command, random_events, raw_file, real, square_frames, video_file
 
 SIZE = 160, 120

@@ -9,8 +9,8 @@ from evdata import EvdataError, Events, stages
 from evdata.formats.source import Source, StreamInfo
 from evdata.represent import EventMask, Histogram, View
 from evdata.represent.filters import BackgroundActivity, Stc, filtered
-from evdata.store import event_writer
 from evdata.store.change import Change
+from evdata.store.events import writer as event_writer
 from evdata.store.writing import write_streams
 from tests.support import random_events
 

@@ -14,10 +14,11 @@ from evdata import EvdataError, make_boxes, stages
 from evdata.core.camera import Camera
 from evdata.core.clock import Clock
 from evdata.core.rig import Rig
-from evdata.store import copying, event_writer, gc
+from evdata.store import copying, gc
 from evdata.store.change import Change
+from evdata.store.events import writer as event_writer
 from evdata.store.storage import LocalStorage
-from evdata.store.take_records import Take
+from evdata.store.takes.records import Take
 from tests.support import command, random_events, raw_file, snapshot, square_frames, video_file
 
 

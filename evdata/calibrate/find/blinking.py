@@ -15,7 +15,7 @@ from evdata.core import progress
 from evdata.core.camera import Floats
 from evdata.core.events import Events
 from evdata.formats.calibration.boards import Board
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 _BIN_US = 1000
 _LONGEST_BURST_BINS = 60

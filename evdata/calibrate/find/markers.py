@@ -11,7 +11,7 @@ from evdata.core import progress
 from evdata.core.camera import Floats
 from evdata.core.events import Events
 from evdata.formats.calibration.boards import Wand
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 _PERIODS = 6
 _PERIOD_TOLERANCE = 0.15

@@ -24,7 +24,7 @@ from evdata.core.jit import kernel
 from evdata.core.samples import Image
 from evdata.core.threads import map_ahead
 from evdata.formats.calibration.boards import Board
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 STEP_US = 25_000
 

@@ -16,7 +16,7 @@ from evdata.core.samples import Image
 from evdata.formats.calibration.boards import Board, Checkerboard, CircleGrid, Target, Wand
 from evdata.formats.calibration.tag_boards import AprilGrid, Charuco
 from evdata.represent.brightness import grey
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.frame_stream import FrameStream
 
 MAX_EVENT_MINUTES = 30

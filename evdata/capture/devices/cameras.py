@@ -14,7 +14,7 @@ from evdata.core.model import Size
 from evdata.core.samples import Frame
 from evdata.formats.hints import as_size
 from evdata.formats.source import Source, StreamInfo
-from evdata.store.take_records import DeviceRecord
+from evdata.store.takes.records import DeviceRecord
 
 FrameSize = Annotated[Size, BeforeValidator(as_size)]
 

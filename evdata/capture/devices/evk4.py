@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from evdata.capture.device import Overflow
 from evdata.capture.devices.neuromorphic import CameraSettings, Decoded, NeuromorphicCamera
-from evdata.formats import evt3
+from evdata.formats.prophesee import evt3
 from evdata.formats.source import StreamInfo
 
 _CLOCKS = {"own": "INTERNAL", "master": "INTERNAL_WITH_OUTPUT_ENABLED", "slave": "EXTERNAL"}

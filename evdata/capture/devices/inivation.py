@@ -10,7 +10,7 @@ from evdata.capture.devices.neuromorphic import CameraSettings, Decoded, Neuromo
 from evdata.core.errors import not_found
 from evdata.core.events import Events
 from evdata.core.samples import IMU, TRIGGER, Frame, make_rows
-from evdata.formats.inivation import EDGE, PULSE
+from evdata.formats.inivation.common import EDGE, PULSE
 from evdata.formats.source import StreamInfo
 
 _PULSE_POLARITY = 2

@@ -23,7 +23,7 @@ from evdata.core.lazy import require_extra
 from evdata.core.samples import Frame
 from evdata.core.stage import LocalPath
 from evdata.formats.source import Source, StreamInfo
-from evdata.store.take_records import DeviceRecord
+from evdata.store.takes.records import DeviceRecord
 
 Decoded = Iterator[tuple[str, Samples | Overflow]]
 

@@ -15,7 +15,7 @@ from evdata.core.samples import IMU, Frame, Kind, make_rows
 from evdata.formats.bags.calibration import Placed, as_rig, lens
 from evdata.formats.calibration.entries import rigid
 from evdata.formats.source import Source, StreamInfo
-from evdata.store.take_records import DeviceRecord
+from evdata.store.takes.records import DeviceRecord
 
 _STREAMS: dict[str, tuple[str, Kind, str]] = {
     "color": ("rgb", "frames", "rgb8"),

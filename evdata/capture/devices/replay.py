@@ -18,7 +18,7 @@ from evdata.formats.hints import Hints
 from evdata.formats.reading import open_source
 from evdata.formats.source import EncodedVideo, Source
 from evdata.formats.video import VideoReader
-from evdata.store.take_records import DeviceRecord
+from evdata.store.takes.records import DeviceRecord
 
 _PACKET_US = 10_000
 

@@ -10,7 +10,7 @@ from evdata.formats.reading import open_source
 from evdata.formats.source import Source, StreamInfo
 from evdata.simulate.flight import Flight
 from evdata.simulate.stages import FlightOptions
-from evdata.store.take_records import DeviceRecord
+from evdata.store.takes.records import DeviceRecord
 
 _VIDEO_DELAY_US = 25_000
 """Frames reach a computer later than events, which leaves `sync` something to refine."""

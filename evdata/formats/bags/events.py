@@ -10,12 +10,12 @@ import numpy as np
 from evdata.core.events import Events, check_size
 from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Kind
-from evdata.formats import evt2, evt3
 from evdata.formats.bags import event_codecs
 from evdata.formats.bags.container import Message
 from evdata.formats.bags.fields import Fields, UnsupportedError
 from evdata.formats.bags.topic_reader import Piece, TopicError, TopicReader
 from evdata.formats.hints import Hints
+from evdata.formats.prophesee import evt2, evt3
 from evdata.formats.source import UNKNOWN_SIZE, StreamInfo
 
 ARRAY_TYPES = ("dvs_msgs/EventArray", "prophesee_event_msgs/EventArray", "dv_ros_msgs/EventArray")

@@ -13,7 +13,7 @@ import numpy as np
 from evdata.core.lazy import load
 from evdata.formats.hints import Hints
 from evdata.formats.labels.fred import read_fred
-from evdata.formats.prophesee_header import read_header, time_offset
+from evdata.formats.prophesee.header import read_header, time_offset
 from evdata.formats.registry import recognise
 from evdata.formats.sequences.folders import FRED_EVENTS, find, list_images
 from evdata.formats.sequences.images import add_images

@@ -11,7 +11,6 @@ import numpy as np
 from evdata.core.errors import FormatError
 from evdata.core.events import check_size
 from evdata.core.model import Size
-from evdata.formats.columns import find_columns
 from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
 from evdata.formats.sequences.frame_times import stated_unit
@@ -19,6 +18,7 @@ from evdata.formats.sequences.hdf5_layouts import EventTable, event_tables, walk
 from evdata.formats.sequences.hdf5_streams import Block, Reader
 from evdata.formats.sequences.streams import skip
 from evdata.formats.source import Source, StreamInfo
+from evdata.formats.tables.columns import find_columns
 
 MAX_CAMERAS = 16
 _DESCRIPTIONS = ("ms_to_idx", "ms_to_idx_offset", "t_offset", "width", "height")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import h5py
 
 from evdata.core.errors import FormatError
-from evdata.formats.columns import find_columns
 from evdata.formats.hdf5_file import DAMAGE, is_cut, opened
+from evdata.formats.tables.columns import find_columns
 
 MAX_GROUPS = 10_000
 

@@ -13,11 +13,11 @@ from evdata.core import progress
 from evdata.core.errors import FormatError
 from evdata.core.samples import Frame, Kind, Rows, Times
 from evdata.core.threads import map_ahead
-from evdata.formats.columns import DECIMALS_TO_US, ArrayNumbers, events_from_columns
 from evdata.formats.hdf5_file import DAMAGE, is_cut, opened, reading
 from evdata.formats.sequences.hdf5_array import Array
 from evdata.formats.sequences.streams import add_stream, as_rows, skip
 from evdata.formats.source import Source, StreamInfo
+from evdata.formats.tables.columns import DECIMALS_TO_US, ArrayNumbers, events_from_columns
 
 _BLOCK_EVENTS = 1 << 19
 _BLOCK_ROWS = 1 << 16

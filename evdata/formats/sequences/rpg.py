@@ -14,8 +14,6 @@ from evdata.core.events import Events
 from evdata.core.rig import Rig
 from evdata.core.samples import CAMERA_KINDS, Kind, Rows
 from evdata.formats.calibration.entries import pinhole, reading
-from evdata.formats.columns import DECIMALS_TO_US
-from evdata.formats.event_table import read_event_table
 from evdata.formats.files import existing
 from evdata.formats.hints import Hints
 from evdata.formats.number_table import NumberTable
@@ -27,6 +25,8 @@ from evdata.formats.sequences.images import DamagedImageError, Timed, add_images
 from evdata.formats.sequences.streams import add_stream, as_rows
 from evdata.formats.sequences.times_file import read_times_file
 from evdata.formats.source import Source, StreamInfo
+from evdata.formats.tables.columns import DECIMALS_TO_US
+from evdata.formats.tables.text_events import read_event_table
 
 _DEPTH_SCALE = 0.001
 _TABLES: dict[str, tuple[Kind, int]] = {"imu.txt": ("imu", 6), "groundtruth.txt": ("poses", 7)}

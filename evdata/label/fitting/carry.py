@@ -17,7 +17,7 @@ from evdata.label.fitting.smoothing import smoothed_track
 from evdata.label.fitting.tighten import credible, slack_for
 from evdata.label.tracking import are_same, stretches
 from evdata.represent.brightness import grey
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 from evdata.store.frame_stream import FrameStream
 
 IsBlind = Callable[[int, Times], bool]

@@ -12,7 +12,7 @@ from evdata.core.boxes import OUTWARD, centres, clip, corners, sides
 from evdata.core.camera import Floats
 from evdata.core.jit import kernel
 from evdata.core.samples import Rows, Times
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 _TRAVEL_PX, _TRAVEL_SIZES = 2.5, 0.03
 _LONGEST_HALF_US = 160_000

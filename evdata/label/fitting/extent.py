@@ -8,7 +8,7 @@ from evdata.core.camera import Floats
 from evdata.core.model import Size
 from evdata.core.samples import Times
 from evdata.label.fitting.cloud import Cloud, Path, gather
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 _RING_SIZES, _RING_PX = 0.15, 4
 _BINS_PER_PX = 4

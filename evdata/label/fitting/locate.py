@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from evdata.core.boxes import OUTWARD, area, clip, sides
 from evdata.core.camera import Floats
 from evdata.label.fitting.cloud import Path, gather
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 NEAREST_M = 0.25
 

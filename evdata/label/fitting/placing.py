@@ -16,7 +16,7 @@ from evdata.label.fitting.tighten import tighten
 from evdata.label.geometry.distance import Distances
 from evdata.label.geometry.mapping import PixelMap
 from evdata.label.tracking import stretches
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 _MIN_DEPTH_SHARE = 0.3
 _ELBOW_ROOM_SIZES = 0.1

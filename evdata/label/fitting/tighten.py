@@ -10,7 +10,7 @@ from evdata.core.camera import Floats
 from evdata.label.fitting.cloud import Path
 from evdata.label.fitting.extent import measure, measure_between, measure_swept
 from evdata.label.fitting.smoothing import smoothed
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 _SLACKS = (0.25, 2.5), (0.12, 1.5)
 """In box sizes and pixels. The second pass starts from the first one's sharper track."""

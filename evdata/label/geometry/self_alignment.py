@@ -7,7 +7,7 @@ from scipy.special import bdtrc
 from evdata.core.boxes import centres, corners
 from evdata.core.camera import Floats
 from evdata.core.samples import Rows
-from evdata.store.event_stream import EventStream
+from evdata.store.events.stream import EventStream
 
 _INSTANTS, _MIN_INSTANTS, _MIN_SHARE = 100, 12, 0.5
 _HALF_WINDOW_US = 25_000

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evdata.represent import Histogram
-from evdata.store.event_stream import EventStream
-from evdata.store.windows import Cut
+from evdata.store.events.stream import EventStream
+from evdata.store.events.windows import Cut
 
 Counts = NDArray[np.uint8]
 

@@ -16,7 +16,7 @@ from evdata.core.samples import Rows
 from evdata.represent import Histogram, Representation
 from evdata.represent.checks import check_whole
 from evdata.represent.filters import Filter
-from evdata.store.windows import Align, Cut, Window
+from evdata.store.events.windows import Align, Cut, Window
 from evdata.tasks.loading.augment import Augment
 from evdata.tasks.loading.batches import Item, Key, Order, Share, collate
 from evdata.tasks.samples import Sample, Samples

@@ -5,7 +5,7 @@ import pytest
 
 import evdata
 from evdata import Events
-from evdata.formats.evt3_encoder import Encoder
+from evdata.formats.prophesee.evt3_encoder import Encoder
 from tests.formats.bags.support import EPOCH_US, SUFFIXES, Recorder, read_all
 from tests.support import evt2_bytes, random_events, raw_header
 

@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from evdata.core import progress
 from evdata.core.errors import FormatError, one_line
 from evdata.core.model import Size
-from evdata.formats.columns import events_from_columns, find_columns
 from evdata.formats.hints import Hints
 from evdata.formats.source import Packet, Source, StreamInfo
+from evdata.formats.tables.columns import events_from_columns, find_columns
 
 _BLOCK_ROWS = 1 << 18
 _MAX_ROW_BYTES, _MAX_ARRAYS = 256, 1000

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.jit import kernel
-from evdata.formats.columns import events_from_columns
 from evdata.formats.hints import Hints, TimeUnit
 from evdata.formats.number_table import NumberTable
 from evdata.formats.source import Source, StreamInfo
+from evdata.formats.tables.columns import events_from_columns
 
 _MAX_LINE_BYTES = 36
 _ZERO, _MINUS, _COMMA, _NEWLINE = b"0-,\n"

@@ -10,13 +10,13 @@ from evdata.core.events import Events
 from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Rows
 from evdata.core.threads import thread_count
-from evdata.formats import evt2, evt3
 from evdata.formats.blocks import BLOCK_BYTES, read_records
-from evdata.formats.evt3_encoder import Encoder
 from evdata.formats.hints import Hints
-from evdata.formats.prophesee_header import format_header, geometry, read_header, time_offset
+from evdata.formats.prophesee import evt2, evt3
+from evdata.formats.prophesee.evt3_encoder import Encoder
+from evdata.formats.prophesee.header import format_header, geometry, read_header, time_offset
+from evdata.formats.prophesee.word_decoder import WordDecoder
 from evdata.formats.source import UNKNOWN_SIZE, Packet, Source, StreamInfo
-from evdata.formats.word_decoder import WordDecoder
 
 _ENCODINGS = {"EVT2": evt2.EVT2, "EVT21": evt2.EVT21, "EVT3": evt3.EVT3}
 _VERSIONS = {"2.0": "EVT2", "2.1": "EVT21", "3.0": "EVT3"}

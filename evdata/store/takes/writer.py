@@ -17,9 +17,13 @@ from evdata.core.model import check_name
 from evdata.core.samples import Frame, Rows
 from evdata.store.change import Change
 from evdata.store.dataset import Dataset
-from evdata.store.event_writer import EventWriter
+from evdata.store.events.writer import EventWriter
 from evdata.store.history import TAKES_FOLDER
-from evdata.store.journal import (
+from evdata.store.parts import PartWriter
+from evdata.store.records import Part, Stream
+from evdata.store.shards import compress
+from evdata.store.storage import LocalStorage, Storage
+from evdata.store.takes.journal import (
     JOURNAL,
     RESERVE,
     Chunks,
@@ -30,11 +34,7 @@ from evdata.store.journal import (
     Segment,
     one_at_a_time,
 )
-from evdata.store.parts import PartWriter
-from evdata.store.records import Part, Stream
-from evdata.store.shards import compress
-from evdata.store.storage import LocalStorage, Storage
-from evdata.store.take_sealing import LOOSE_EVENT, local_root, seal
+from evdata.store.takes.sealing import LOOSE_EVENT, local_root, seal
 from evdata.store.writing import writer_for
 
 _RESERVE_BYTES = 2 << 20

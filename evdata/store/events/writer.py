@@ -9,8 +9,8 @@ import numpy as np
 
 from evdata.core.events import Events
 from evdata.core.threads import thread_count
-from evdata.store import event_codec as codec
-from evdata.store.event_codec import CHUNK_EVENTS, STEP_BYTES
+from evdata.store.events import codec
+from evdata.store.events.codec import CHUNK_EVENTS, STEP_BYTES
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part
 from evdata.store.shards import compress

@@ -12,7 +12,7 @@ from pydantic import ConfigDict
 
 from evdata.core.model import Model
 from evdata.store.records import Part, Stream
-from evdata.store.take_records import BadInterval, Take
+from evdata.store.takes.records import BadInterval, Take
 
 """Holds a folder for each open take, out of reach of `gc`."""
 JOURNAL, RESERVE = "journal", "reserve"

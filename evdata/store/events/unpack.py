@@ -1,11 +1,11 @@
-"""Events from byte planes. `event_codec` has the layout."""
+"""Events from byte planes. `codec` has the layout."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evdata.core.jit import kernel
 from evdata.represent.histogram import STRIDE_EVENTS, count_events
-from evdata.store.event_codec import STEP_BYTES, Planes
+from evdata.store.events.codec import STEP_BYTES, Planes
 
 _STRIDE = 512
 

@@ -7,7 +7,7 @@ from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.core.samples import Rows
-from evdata.formats.evt3 import (
+from evdata.formats.prophesee.evt3 import (
     ADDR_X,
     ADDR_Y,
     EXT_TRIGGER,

@@ -13,7 +13,7 @@ from evdata.core.jit import kernel
 from evdata.core.samples import TRIGGER, Rows, Times, make_rows
 from evdata.formats.blocks import Unwrapper, read_records
 from evdata.formats.hints import Hints
-from evdata.formats.prophesee_header import format_header, geometry, read_header, time_offset
+from evdata.formats.prophesee.header import format_header, geometry, read_header, time_offset
 from evdata.formats.source import UNKNOWN_SIZE, Packet, Source, StreamInfo
 
 _RECORD = np.dtype([("t", "<u4"), ("word", "<u4")])

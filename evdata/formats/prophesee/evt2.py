@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Rows
-from evdata.formats.word_decoder import Encoding, WordDecoder, lowest_bit
+from evdata.formats.prophesee.word_decoder import Encoding, WordDecoder, lowest_bit
 
 CD_ON, TIME_HIGH, EXT_TRIGGER, _OTHERS = 0x1, 0x8, 0xA, 0xE
 

@@ -12,7 +12,7 @@ import fsspec
 
 from evdata.core.errors import NotReadyError, one_line
 from evdata.core.lazy import load
-from evdata.store.cache import Cache
+from evdata.store.backends.cache import Cache
 from evdata.store.storage import FileInfo, Storage, draft_of
 
 _PART_BYTES = 1 << 24

@@ -10,8 +10,8 @@ from evdata.core.errors import CorruptError
 from evdata.core.events import Events
 from evdata.core.model import Size
 from evdata.core.samples import Times
-from evdata.store import event_unpack as codec
-from evdata.store.event_codec import Planes
+from evdata.store.events import unpack as codec
+from evdata.store.events.codec import Planes
 from evdata.store.parts import PartReader
 from evdata.store.shard_reader import ArrayReader
 

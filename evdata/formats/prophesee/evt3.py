@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Rows
-from evdata.formats.word_decoder import Encoding, WordDecoder, lowest_bit
+from evdata.formats.prophesee.word_decoder import Encoding, WordDecoder, lowest_bit
 
 ADDR_Y, ADDR_X, VECT_BASE_X, VECT_12, VECT_8 = 0x0, 0x2, 0x3, 0x4, 0x5
 TIME_LOW, TIME_HIGH, EXT_TRIGGER = 0x6, 0x8, 0xA

@@ -14,16 +14,16 @@ import zstandard
 from evdata.core.errors import FormatError, NotReadyError, one_line
 from evdata.core.events import Events
 from evdata.core.samples import ROW_TYPES
-from evdata.store import journal as log
 from evdata.store.change import Change
 from evdata.store.dataset import Dataset
-from evdata.store.event_codec import address_layout
-from evdata.store.event_writer import EventWriter
+from evdata.store.events.codec import address_layout
+from evdata.store.events.writer import EventWriter
 from evdata.store.history import TAKES_FOLDER
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part, Stream
 from evdata.store.storage import LocalStorage
-from evdata.store.take_records import BadInterval, joined
+from evdata.store.takes import journal as log
+from evdata.store.takes.records import BadInterval, joined
 from evdata.store.writing import writer_for
 
 LOOSE_EVENT = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])

@@ -10,7 +10,7 @@ from evdata.core.errors import FormatError
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Frame, Rows, Times
-from evdata.formats.inivation import imu_rows
+from evdata.formats.inivation.common import imu_rows
 
 _Addresses = NDArray[np.uint32]
 

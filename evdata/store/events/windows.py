@@ -12,7 +12,7 @@ from evdata.represent.checks import check_duration, check_whole
 from evdata.represent.filters import Filter, filtered
 
 if TYPE_CHECKING:
-    from evdata.store.event_stream import EventStream
+    from evdata.store.events.stream import EventStream
 
 Rendered = TypeVar("Rendered")
 Align = Literal["start", "centre", "end"]

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from evdata.core.errors import ConflictError, EvdataError, FormatError, one_line
-from evdata.store.cache import Cache
+from evdata.store.backends.cache import Cache
 from evdata.store.storage import FileInfo, Storage
 
 RELEASE = "release.json"

@@ -12,8 +12,8 @@ from flatbuffers import Builder
 
 from evdata.core.events import Events
 from evdata.core.samples import Frame, Rows
-from evdata.formats import inivation
-from evdata.formats.aedat4 import EVENT, MAGIC, STREAMS, TRIGGERS
+from evdata.formats.inivation import common as inivation
+from evdata.formats.inivation.aedat4 import EVENT, MAGIC, STREAMS, TRIGGERS
 from evdata.formats.source import Payload, Source, StreamInfo
 
 _LZ4 = 1

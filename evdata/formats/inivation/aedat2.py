@@ -17,10 +17,10 @@ from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Rows, Times, make_rows
-from evdata.formats import inivation
-from evdata.formats.aedat2_samples import FrameAssembler, ImuAssembler
 from evdata.formats.blocks import Unwrapper, read_records
 from evdata.formats.hints import Hints
+from evdata.formats.inivation import common as inivation
+from evdata.formats.inivation.aedat2_samples import FrameAssembler, ImuAssembler
 from evdata.formats.source import Packet, Source, StreamInfo
 
 _Addresses = NDArray[np.uint32]

@@ -13,9 +13,9 @@ from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.core.samples import TRIGGER, Frame, Kind, Rows, Times, make_rows
-from evdata.formats import inivation as maker
 from evdata.formats.blocks import BLOCK_BYTES, reading
 from evdata.formats.hints import Hints
+from evdata.formats.inivation import common as maker
 from evdata.formats.source import UNKNOWN_SIZE, Packet, Payload, Source, StreamInfo
 
 _HEADER = struct.Struct("<hhiiiiii")

@@ -9,9 +9,9 @@ from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.represent.base import Accumulator
 from evdata.represent.histogram import Histogram
-from evdata.store.event_part import EventPart
+from evdata.store.events.part import EventPart
+from evdata.store.events.windows import Align, Cut, Rendered, Window
 from evdata.store.stream import StreamReader
-from evdata.store.windows import Align, Cut, Rendered, Window
 
 _BLOCK_EVENTS = 1 << 19
 

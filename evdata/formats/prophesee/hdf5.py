@@ -10,12 +10,12 @@ from evdata.core import progress
 from evdata.core.events import Events
 from evdata.core.samples import TRIGGER, make_rows
 from evdata.core.threads import map_ahead
-from evdata.formats import ecf
-from evdata.formats.columns import events_from_columns
 from evdata.formats.hdf5_file import DAMAGE, opened
 from evdata.formats.hints import Hints
-from evdata.formats.prophesee_header import geometry
+from evdata.formats.prophesee import ecf
+from evdata.formats.prophesee.header import geometry
 from evdata.formats.source import Packet, Source, StreamInfo
+from evdata.formats.tables.columns import events_from_columns
 
 _EVENTS, _TRIGGERS = "CD/events", "EXT_TRIGGER/events"
 _BLOCK_ROWS = 1 << 18

@@ -1,0 +1,1 @@
+"""iniVation's AEDAT files, versions 1 to 4."""

@@ -1,0 +1,1 @@
+"""Prophesee's RAW, DAT and HDF5 files, and the encodings in them."""

@@ -1,0 +1,1 @@
+"""Events as columns of numbers, in text or in NumPy's files."""

@@ -1,0 +1,1 @@
+"""The places where a dataset can lie, each as a `Storage`."""

@@ -1,0 +1,1 @@
+"""Event streams: their layout in parts, the writer and the reader."""

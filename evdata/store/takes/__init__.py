@@ -1,0 +1,1 @@
+"""Takes: recordings that are still being written, and survive a crash."""
