@@ -1,26 +1,31 @@
-"""A run's folder: model.pt, run.json and, once scored, eval.json. Reading it needs no torch."""
+"""A training run's folder. Reading it needs no torch."""
 
+import csv
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from evdata.core.errors import FormatError, NotFoundError
+from evdata.core.errors import ConflictError, FormatError, NotFoundError
 from evdata.core.model import Model
 from evdata.formats.files import existing
 
-CHECKPOINT, CARD, SCORES = "model.pt", "run.json", "eval.json"
+CHECKPOINT, ONNX, CARD, SCORES = "model.pt", "model.onnx", "run.json", "eval.json"
+CURVES, LIVE_CURVES = "curves.csv", "curves-so-far.csv"
 
 
 class Card(Model):
     """What a checkpoint is, and what it was made from. The checkpoint holds a copy."""
 
     task: str
-    classes: list[str]
+    classes: list[str] = []
     representation: str
     window_us: int
-    label_set: str
+    label_set: str | None = None
+    settings: dict[str, Any] = {}
+    """What else the task needs to prepare the network's input and to read its output."""
     dataset_version: int
     dataset_tags: list[str]
     dataset_digest: str
@@ -30,8 +35,23 @@ class Card(Model):
     options: dict[str, Any]
     fingerprint: str
     """Of the options and the data: a rerun with the same one is skipped."""
-    notes: list[str]
+    notes: list[str] = []
     history: list[dict[str, float]] = []
+
+    def require_task(self, task: str, path: Path) -> None:
+        if self.task != task:
+            raise FormatError(
+                f"{path} is a model for the task {self.task}; give one from `evdata train {task}`"
+            )
+
+    def require_unseen(self, contents: Mapping[str, str]) -> None:
+        """`contents` has a digest of each recording that is to be scored."""
+        for name, content in contents.items():
+            if content in self.train_content:
+                raise ConflictError(
+                    f"the checkpoint was trained on the data of {name}, so its score would "
+                    "mislead; score it on other recordings"
+                )
 
 
 def checkpoint_path(weights: Path) -> Path:
@@ -42,6 +62,11 @@ def checkpoint_path(weights: Path) -> Path:
             f"{weights} has no {CHECKPOINT}; give the --out folder of `evdata train`"
         )
     return weights / CHECKPOINT
+
+
+def runnable_path(weights: Path) -> Path:
+    """A run's ONNX file where it has one, since that needs no torch."""
+    return weights / ONNX if (weights / ONNX).is_file() else checkpoint_path(weights)
 
 
 def read_card(folder: Path) -> Card | None:
@@ -65,9 +90,17 @@ def write_json(path: Path, document: Any) -> None:
     draft.replace(path)
 
 
+def write_curves(path: Path, history: list[dict[str, float]]) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, dict.fromkeys(key for row in history for key in row))
+        writer.writeheader()
+        writer.writerows(history)
+
+
 def set_aside(folder: Path) -> None:
     """Move an earlier run out of the way. Hours of training are never overwritten."""
-    if earlier := [path for name in (CHECKPOINT, CARD, SCORES) if (path := folder / name).exists()]:
+    names = CHECKPOINT, ONNX, CARD, SCORES, CURVES
+    if earlier := [path for name in names if (path := folder / name).exists()]:
         number = 1
         while (target := folder / f"earlier-{number}").exists():
             number += 1

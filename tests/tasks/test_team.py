@@ -21,7 +21,7 @@ with team.joined():
     model, rank = torch.nn.Linear(4, 1), int(os.environ.get("RANK", 0))
     batches = [{"x": x[rank :: team.size()]} for x in torch.randn(20, 8, 4)]
     loss = lambda batch: ((model(batch["x"]) - batch["x"][:, :1]).square().mean(), {})
-    fit(model, batches, 20, 0.05, loss, dict)
+    fit(model, lambda taken: batches[taken:], 20, 0.05, loss)
     torch.save(model.weight, f"{sys.argv[1]}-{rank}.pt")
 """
 
@@ -56,5 +56,5 @@ def test_a_team_writes_one_run_and_prints_one_document(flights, tmp_path):
     run = tmp_path / "run"
     printed = torchrun("-m", "evdata", "train", "drone", flights, "--out", run, "--json", *flags)
     assert json.loads(printed)["steps"] == 3
-    assert sorted(path.name for path in run.iterdir()) == ["model.pt", "run.json"]
+    assert sorted(path.name for path in run.iterdir()) == ["curves.csv", "model.pt", "run.json"]
     assert stages.train_drone(flights, out=run, **options).status == "unchanged"

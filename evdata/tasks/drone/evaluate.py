@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from evdata.core import progress
-from evdata.core.errors import ConflictError, NotReadyError
+from evdata.core.errors import NotReadyError
 from evdata.core.model import digest
 from evdata.formats import run_folder
 from evdata.formats.files import fingerprint
@@ -31,7 +31,7 @@ def evaluate(dataset: Dataset, options: EvalDrone) -> Outcome:
     )
     samples = Samples(dataset, split, label_set, card.classes).require_some()
     if split != "train":
-        _require_unseen(samples, card)
+        card.require_unseen(samples.contents)
 
     made_from = digest([fingerprint(path), samples.fingerprint, split, label_set])
     # Only a run's own folder keeps scores.
@@ -72,12 +72,3 @@ def score(network: Network, samples: Iterable[Sample], window_us: int) -> dict[s
         "ignored_boxes": ignored,
         "by_recording": {name: metric.result() for name, metric in by_recording.items()},
     }
-
-
-def _require_unseen(samples: Samples, card: run_folder.Card) -> None:
-    for name, content in samples.contents.items():
-        if content in card.train_content:
-            raise ConflictError(
-                f"the checkpoint was trained on the data of {name}, so its score would mislead; "
-                "score it on other recordings"
-            )

@@ -1,19 +1,18 @@
 """An ultralytics detection network on event counts, and its checkpoint."""
 
 import copy
-import pickle
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 import torchvision
-from pydantic import ValidationError
 
 from evdata.core.boxes import Origin, area, clip, from_corners
-from evdata.core.errors import FormatError, NotFoundError
+from evdata.core.errors import NotFoundError
 from evdata.core.samples import Rows
 from evdata.formats.run_folder import Card
 from evdata.formats.yolo_weights import read_yolo, ultralytics
+from evdata.tasks.checkpoint import Checkpoint
 from evdata.tasks.drone.frames import CHANNELS, Counts
 from evdata.tasks.training import Batch, best_device
 
@@ -42,8 +41,9 @@ class Network(torch.nn.Module):
     @classmethod
     def adapted(cls, path: Path, classes: list[str]) -> tuple[Self, Card | None, list[str]]:
         """Start from our own or an ultralytics checkpoint, with notes on what had to change."""
-        if stored := _read(path):
+        if stored := Checkpoint.read(path):
             card, config, state = stored
+            card.require_task("drone", path)
             names = card.classes
         else:
             source = read_yolo(path).model
@@ -78,20 +78,15 @@ class Network(torch.nn.Module):
 
     @classmethod
     def load(cls, path: Path) -> tuple[Self, Card]:
-        if not (stored := _read(path)):
-            raise FormatError(
-                f"{path} was not written by `evdata train`; fine-tune it with `train --weights`"
-            )
-        card, config, state = stored
+        card, config, state = Checkpoint.load(path, "drone")
         network = cls(config, len(card.classes))
         network.yolo.load_state_dict(state)
         network.yolo.eval().fuse(verbose=False)
         return network, card
 
-    def save(self, path: Path, card: Card) -> None:
+    def checkpoint(self, card: Card) -> Checkpoint:
         config = {key: value for key, value in self.yolo.yaml.items() if key != "yaml_file"}
-        state = {key: value.cpu() for key, value in self.yolo.state_dict().items()}
-        torch.save({"card": card.model_dump(), "architecture": config, "state": state}, path)
+        return Checkpoint(card, config, self.yolo.state_dict())
 
     def loss(self, batch: Batch) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         counts, (corner, sides) = batch["events"], batch["boxes"].split(2, dim=1)
@@ -136,19 +131,3 @@ class Network(torch.nn.Module):
     def _scores_classes(self, key: str) -> bool:
         head = f"model.{len(self.yolo.model) - 1}."
         return key.startswith(head) and "cv3" in key and key.split(".")[-2] == "2"
-
-
-def _read(path: Path) -> tuple[Card, dict[str, Any], dict[str, torch.Tensor]] | None:
-    """The contents of an evdata checkpoint, which is plain data, or `None` for any other file."""
-    try:
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-        return Card.model_validate(stored["card"]), stored["architecture"], stored["state"]
-    except (
-        pickle.UnpicklingError,
-        EOFError,
-        RuntimeError,
-        LookupError,
-        TypeError,
-        ValidationError,
-    ):
-        return None

@@ -2,19 +2,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from evdata.core.stage import DatasetOptions, LocalPath, Options, Scope, Stage
+from evdata.core.stage import DatasetOptions, LocalPath, Scope, Stage
+from evdata.tasks.options import NeedsTorch, TrainOptions
 
 
-class _NeedsTorch(Options):
-    def extras(self) -> tuple[str, ...]:
-        return ("train",)
-
-
-class TrainDrone(_NeedsTorch, DatasetOptions):
+class TrainDrone(TrainOptions):
     """Train a two-channel YOLO on event histograms, straight from the dataset."""
 
-    out: LocalPath
-    """The folder for the checkpoint and its curves."""
     weights: LocalPath | None = None
     """Fine-tune from an earlier run or an ultralytics checkpoint, instead of from scratch."""
     labels: str = "events"
@@ -25,19 +19,11 @@ class TrainDrone(_NeedsTorch, DatasetOptions):
     """The events of a frame, centred on its time. By default 33.333, or that of --weights."""
     steps: int | None = Field(None, ge=1)
     """By default 16 passes over the labelled frames, within 400 to 5000 steps and 200 passes."""
-    batch_size: int = Field(16, ge=2, le=4096)
-    """Crops in a step. Under torchrun, the processes share them."""
     crop: int | None = Field(None, ge=64, le=4096, multiple_of=32)
     """The side of a training crop in pixels. By default twice that of the large boxes."""
-    learning_rate: float = Field(0.003, gt=0)
-    """AdamW's peak rate."""
-    workers: int = Field(0, ge=0, le=256)
-    """Processes that load crops. A GPU needs a few."""
-    seed: int = Field(0, ge=0)
-    """Seeds the weights, the order and the augmentation."""
 
 
-class EvalDrone(_NeedsTorch, DatasetOptions):
+class EvalDrone(NeedsTorch, DatasetOptions):
     """Score a checkpoint with COCO's mean average precision, on whole frames."""
 
     weights: LocalPath

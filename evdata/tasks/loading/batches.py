@@ -46,8 +46,10 @@ class Share(NamedTuple):
 class Order(torch.utils.data.Sampler[Key]):
     """One epoch on each pass, or `length` items from as many epochs as that takes."""
 
-    def __init__(self, keys_of: Callable[[int], NDArray[np.int64]], length: int | None) -> None:
-        self._keys_of, self._epoch = keys_of, 0
+    def __init__(
+        self, keys_of: Callable[[int], NDArray[np.int64]], length: int | None, skip: int = 0
+    ) -> None:
+        self._keys_of, self._epoch, self._skip = keys_of, 0, skip
         in_an_epoch = len(keys_of(0))
         self._length = in_an_epoch if length is None or not in_an_epoch else length
 
@@ -56,10 +58,11 @@ class Order(torch.utils.data.Sampler[Key]):
         self._epoch = epoch
 
     def __len__(self) -> int:
-        return self._length
+        return self._length - self._skip
 
     def __iter__(self) -> Iterator[Key]:
-        yield from islice(chain.from_iterable(map(self._begin, count(self._epoch))), len(self))
+        keys = chain.from_iterable(map(self._begin, count(self._epoch)))
+        yield from islice(keys, self._skip, self._length)
 
     def _begin(self, epoch: int) -> Iterator[Key]:
         self._epoch = epoch + 1

@@ -59,20 +59,24 @@ class Steps(torch.utils.data.Dataset[Item]):
         shuffle: bool = True,
         workers: int = 0,
         steps: int | None = None,
+        skip: int = 0,
         rank: int | None = None,
         ranks: int | None = None,
         **options: Any,
     ) -> "torch.utils.data.DataLoader[Item]":
         """Each pass is the next epoch, and depends only on the seed, whatever the `workers`.
 
-        With `steps`, a pass is that many full batches, over as many epochs as it takes. The ranks
-        are by default those of `torch.distributed`. Other options go to `DataLoader`.
+        With `steps`, a pass is that many full batches, over as many epochs as it takes, of which
+        a resumed run can `skip` the first. The ranks are by default those of `torch.distributed`.
+        Other options go to `DataLoader`.
         """
         check_whole("batch_size", batch_size, 1, 2**20)
         if steps is not None:
             check_whole("steps", steps, 1, 2**40)
+        check_whole("skip", skip, 0, steps or 0)
         share = Share.of(batch_size, shuffle, rank, ranks)
-        order = Order(partial(self._keys, share), None if steps is None else steps * batch_size)
+        length = None if steps is None else steps * batch_size
+        order = Order(partial(self._keys, share), length, skip * batch_size)
         options.setdefault("collate_fn", collate)
         options.setdefault("persistent_workers", options.setdefault("num_workers", workers) > 0)
         return torch.utils.data.DataLoader(self, batch_size, sampler=order, **options)
