@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from evdata import Events
+from evdata.core.errors import FormatError
 from evdata.represent import Histogram
-from evdata.simulate.sensor import simulate_events
+from evdata.simulate.sensor import Sensor, simulate_events
 from evdata.simulate.stages import SensorOptions
 
 IDEAL = {
@@ -54,3 +55,32 @@ def test_a_still_scene_gives_noise_and_hot_pixels_at_their_rates():
     counts = Histogram()(respond([0] * 51, (100, 100), noise_hz=2, hot_pixels=3)).sum(axis=0)
     assert (counts > 100).sum() == 3
     assert int(counts[counts < 100].sum()) == pytest.approx(10_000, rel=0.05)
+
+
+@pytest.mark.parametrize("refractory_us", [0, 100, 2500])
+def test_some_pixels_in_parts_of_a_step_give_the_events_of_whole_images(refractory_us):
+    random = np.random.default_rng(0)
+    options = SensorOptions(**IDEAL | {"refractory_us": refractory_us, "mismatch": 0.1})
+    image = random.normal(size=(40, 60)).astype(np.float32)
+    whole, sparse = Sensor(0, image, options), Sensor(0, image, options)
+    for t in range(0, 60_000, 1024):
+        pixels = np.sort(random.choice(image.size, 300, replace=False))
+        course = image.flat[pixels] + random.normal(0, 0.5, (4, 300)).astype(np.float32)
+        expected = []
+        for part, image.flat[pixels] in enumerate(course, 1):
+            expected.append(whole.advance(t + 256 * part, image))
+        events = sparse.advance_pixels(t + 1024, [(pixels, course)])
+        assert len(events) > 10
+        assert events == Events.concatenate(expected, whole.size)
+
+
+def test_a_flash_loses_no_event_however_many_there_are():
+    assert (Histogram()(respond([0, 20.1], (64, 64)))[1] == 80).all()
+
+
+def test_pixels_off_the_sensor_are_refused():
+    sensor = Sensor(0, np.zeros((4, 6), np.float32), SensorOptions())
+    with pytest.raises(FormatError, match="pixels of the sensor"):
+        sensor.advance_pixels(10, [(np.array([24]), np.zeros((1, 1)))])
+    with pytest.raises(FormatError, match="does not fit"):
+        sensor.advance(10, np.zeros((6, 6), np.float32))
