@@ -18,7 +18,7 @@ from rosbags import rosbag1
 
 import evdata
 from benchmarks import inputs
-from benchmarks.ingest import run_process
+from benchmarks.processes import run_process
 from benchmarks.tables import print_table
 from evdata.core.samples import Frame
 from evdata.formats.bags.encoding import Encoder

@@ -3,26 +3,12 @@
 import argparse
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks import hdf5_peer, inputs
+from benchmarks.processes import run_process
 from benchmarks.tables import print_table
-
-
-def run_process(*words: object) -> tuple[float, float]:
-    """Wall seconds and peak megabytes."""
-    # A small launcher, because a child's peak memory starts from its parent's.
-    launcher = (
-        "import resource, subprocess, sys, time; started = time.perf_counter(); "
-        "subprocess.run(sys.argv[1:], check=True, stdout=-3); print(time.perf_counter() - started, "
-        "resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-S", "-c", launcher, sys.executable, *map(str, words)]
-    seconds, peak = map(float, subprocess.check_output(command).split())
-    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def ingest(raw: Path, dataset: Path, hdf5: Path, repeats: int) -> list[str]:

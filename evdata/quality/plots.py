@@ -95,8 +95,8 @@ def sync_curves(curve: SyncCurve) -> str:
 
 
 def training_curves(history: Sequence[dict[str, float]]) -> str:
-    figure, (losses, scores) = _figure(["Training loss", "Validation, on a sample of frames"])
-    keys = [key for key in history[-1] if key != "step"]
+    figure, (losses, scores) = _figure(["Training loss", "Validation"])
+    keys = list(dict.fromkeys(key for row in history for key in row if key != "step"))
     for axes, names in (
         (losses, [k for k in keys if "loss" in k]),
         (scores, [k for k in keys if "loss" not in k]),
@@ -106,11 +106,9 @@ def training_curves(history: Sequence[dict[str, float]]) -> str:
                 *((row["step"], row[name]) for row in history if name in row), strict=True
             )
             axes.plot(steps, values, color=shade, label=name, marker="." if axes is scores else "")
-        axes.set(xlabel="step")
+        axes.set(xlabel="step", ylim=(min(axes.get_ylim()[0], 0), None))
         if names:
             axes.legend(frameon=False)
-    losses.set_ylim(bottom=0)
-    scores.set_ylim(0, 1.03)
     return _svg(figure)
 
 

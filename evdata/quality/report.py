@@ -62,7 +62,7 @@ def report(dataset: Dataset, options: Report) -> Outcome:
         rigs=sections.rigs(dataset, recordings),
         card=card,
         scores=scores,
-        curves=card and plots.training_curves(card.history),
+        curves=card and card.history and plots.training_curves(card.history),
     )
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text(page, "utf-8")

@@ -73,7 +73,7 @@ class LiveFeed(Feed):
                 continue
             events, t1 = Events.concatenate(held, size), t0 + ended * duration_us
             # Of several ended windows, the newest with events is the one that still matters.
-            last = int(events.t[max(events.t.searchsorted(t1) - 1, 0)])
+            last = int(events.t[events.t.searchsorted(t1) - 1])
             start = t0 + (last - t0) // duration_us * duration_us
             self.skipped += (start - t0) // duration_us
             for begin in range(start, t1, duration_us):
