@@ -12,6 +12,7 @@ from evdata.calibrate.fit.poses import inverse
 from evdata.core.camera import Camera, Floats
 from evdata.core.errors import RefusedError
 from evdata.core.model import Model
+from evdata.core.words import counted
 
 COVERAGE_CELLS = 12, 9
 
@@ -126,11 +127,11 @@ def _require_trust(
         or views < _MIN_VIEWS * ("fx" in sigma)
     ):
         what = (
-            f"pose uncertain by {turn:.1f} degrees"
+            f"pose is uncertain by {turn:.1f} degrees"
             if turn > _MAX_TURN_SIGMA_DEG
-            else f"lens uncertain by {doubt:.1%}"
+            else f"lens is uncertain by {doubt:.1%}"
         )
         raise RefusedError(
-            f"cannot calibrate {name}: {views} views leave its {what}; add views that are closer, "
-            "tilted in all directions, and spread over the image"
+            f"cannot calibrate {name}: its {what} after {counted(views, 'view')}; add views that "
+            "are closer, tilted in all directions, and spread over the image"
         )

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from evdata.calibrate.assessment import Assessment
+from evdata.core.words import counted
 
 _SHADES, _SHADE_FROM = " .:#", (1, 5, 25)
 
@@ -19,7 +20,7 @@ def describe(name: str, camera: Assessment, first: str) -> str:
     lines = [
         f"{camera.model}{'' if 'fx' in sigma else ' (kept)'}, {lens}",
         f"error {camera.rms_px:.3f} px, held out {camera.held_out_px:.3f} px, from "
-        f"{camera.points:,} points in {camera.views} views{left_out}",
+        f"{camera.points:,} points in {counted(camera.views, 'view')}{left_out}",
     ]
     if "tx_m" in sigma:
         shift, turn = (

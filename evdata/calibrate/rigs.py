@@ -8,6 +8,7 @@ from evdata.calibrate.stages import RigAssign, RigImport
 from evdata.core.errors import FormatError, not_found
 from evdata.core.model import Size
 from evdata.core.rig import Rig
+from evdata.core.words import counted, dimensions
 from evdata.formats.calibration import read_calibration
 from evdata.formats.calibration.entries import UNKNOWN_SIZE
 from evdata.store.change import Change, Outcome
@@ -31,9 +32,8 @@ def import_rig(dataset: Dataset, options: RigImport) -> Outcome:
 def assign(dataset: Dataset, options: RigAssign) -> Outcome:
     names = [recording.name for recording in dataset.select(options.recording, options.where)]
     change = Change({name: {"rig": options.rig} for name in names})
-    return Outcome(
-        f"{len(names)} recordings use the rig {options.rig}", {"recordings": names}, change
-    )
+    summary = f"tied {counted(len(names), 'recording')} to the rig {options.rig}"
+    return Outcome(summary, {"recordings": names}, change)
 
 
 def updated(earlier: Rig | None, new: Rig) -> tuple[Rig, list[str]]:
@@ -104,9 +104,7 @@ def _check(read: Rig, streams: dict[str, str], sizes: dict[str, set[Size]]) -> N
         if sizes and stream not in sizes:
             raise not_found("camera stream", stream, sizes, "the rig's recordings")
         if sizes and read[camera].size not in (*sizes[stream], UNKNOWN_SIZE):
-            calibrated, recorded = (
-                "{}x{}".format(*s) for s in (read[camera].size, min(sizes[stream]))
-            )
+            calibrated, recorded = dimensions(read[camera].size), dimensions(min(sizes[stream]))
             raise FormatError(
                 f"{camera} was calibrated at {calibrated}, but {stream} is {recorded}; check which "
                 "camera is which stream"

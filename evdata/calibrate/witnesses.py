@@ -13,6 +13,7 @@ from evdata.core.camera import Camera
 from evdata.core.errors import FormatError, NotFoundError, NotReadyError, RefusedError, not_found
 from evdata.core.model import Size
 from evdata.core.rig import Rig
+from evdata.core.words import counted, dimensions
 from evdata.formats.calibration.boards import Target, Wand
 from evdata.formats.calibration.tag_boards import AprilGrid
 from evdata.formats.calibration.wand_tracks import read_wand_tracks
@@ -62,8 +63,9 @@ def gather(
     least, count = 2 if is_wand else 1, len(groups) + len(options.tracks)
     if not least <= count <= MAX_CAMERAS:
         raise NotFoundError(
-            f"{recording.name} has {count} cameras to calibrate, and this target takes {least} to "
-            f"{MAX_CAMERAS}; add them with `evdata ingest`{' or --tracks' if is_wand else ''}"
+            f"{recording.name} has {counted(count, 'camera')} to calibrate, and this target takes "
+            f"{least} to {MAX_CAMERAS}; add them with `evdata ingest`"
+            + (" or --tracks" if is_wand else "")
         )
     if is_wand:
         recording.clocks_between(
@@ -120,7 +122,7 @@ def _from_file(recording: Recording, name: str, path: Path, size: Size) -> Track
         raise FormatError(f"{path} never has all three markers; leave it out")
     if (pixels > size).any():
         raise FormatError(
-            f"{path} has markers outside {name}'s {size[0]}x{size[1]} pixels; check the size"
+            f"{path} has markers outside {name}'s {dimensions(size)} pixels; check the size"
         )
     if name in recording:
         times = recording.clock(name).to_recording(times.round()).astype(float)

@@ -13,6 +13,7 @@ from av.video.reformatter import VideoReformatter
 
 from evdata.core.errors import CorruptError, FormatError
 from evdata.core.samples import Image
+from evdata.core.words import counted
 from evdata.formats.hints import Hints
 from evdata.formats.source import EncodedVideo, Source, StreamInfo, VideoIndex
 
@@ -67,7 +68,8 @@ def _index(file: IO[bytes], file_size: int) -> tuple[VideoIndex, str | None]:
         t = np.array([round(p * tick) for p in pts.tolist()])
         # AVI counts dropped frames among its own, so its count says nothing about a cut.
         is_cut |= packets < stream.frames and container.format.name != "avi"
-    return VideoIndex(t, pts, keys), f"it ends after {len(t)} frames" if is_cut else None
+    cut_short = f"it ends after {counted(len(t), 'frame')}" if is_cut else None
+    return VideoIndex(t, pts, keys), cut_short
 
 
 def _is_unstamped(container: av.container.InputContainer) -> bool:

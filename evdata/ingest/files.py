@@ -7,6 +7,7 @@ from typing import Any
 
 from evdata.core.errors import ConflictError, FormatError
 from evdata.core.samples import CAMERA_KINDS
+from evdata.core.words import counted
 from evdata.formats.hints import Hints
 from evdata.formats.reading import open_source
 from evdata.formats.registry import identify
@@ -78,7 +79,7 @@ def summarise(entries: dict[str, Any]) -> str:
     streams = _streams_of(entries)
     counts = [f"{name} {stream.count:,}" for name, stream in streams.items()]
     layers = [entry for entry in entries.values() if isinstance(entry, LabelLayer)]
-    counts += [f"{layer.part.count:,} boxes on {layer.stream}" for layer in layers]
+    counts += [f"{counted(layer.part.count, 'box')} on {layer.stream}" for layer in layers]
     sources = [stream.source for stream in streams.values() if stream.source]
     notes = [note for source in sources for note in source.notes]
     return "; ".join([", ".join(counts), *dict.fromkeys(notes)])

@@ -9,6 +9,7 @@ import numpy as np
 import yaml
 
 from evdata.core.boxes import Origin
+from evdata.core.words import counted
 from evdata.publish.about import About
 from evdata.store.recording import Recording
 
@@ -68,9 +69,10 @@ def card(about: About, tag: str, recordings: Sequence[Recording]) -> str:
 
 def description(about: About, recordings: Sequence[Recording]) -> str:
     kinds = dict.fromkeys(s.kind for r in recordings for s in r.record.streams.values())
-    made = f"{len(recordings):,} recordings of {', '.join(kinds)}, {_duration(recordings)} in all."
+    held = counted(len(recordings), "recording")
+    made = f"{held} of {', '.join(kinds)}, {_duration(recordings)} in all."
     if simulated := sum("simulated" in recording.meta for recording in recordings):
-        made += f" {simulated:,} of them hold simulated data."
+        made += f" There is simulated data in {counted(simulated, 'recording')}."
     return f"{about.description} {made}".strip()
 
 

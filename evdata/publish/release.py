@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from evdata.core import progress
 from evdata.core.errors import ConflictError, CorruptError, NotReadyError
 from evdata.core.model import digest
+from evdata.core.words import counted, megabytes
 from evdata.publish import privacy
 from evdata.publish.about import About
 from evdata.publish.destination import Destination, destination_at
@@ -17,7 +18,6 @@ from evdata.publish.videos import pictures_only
 from evdata.store.backends.web import RELEASE
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
-from evdata.store.gc import megabytes
 from evdata.store.history import History
 from evdata.store.record_edits import Draft, check_closed, settled
 from evdata.store.recording import Recording
@@ -63,7 +63,8 @@ def publish(dataset: Dataset, options: Publish) -> Outcome:
             _release(history, root, tag)
         dest.commit(f"Release {tag}")
     facts = {"tag": tag, "files": len(dest.sent), "bytes": sum(dest.sent)}
-    summary = f"{options.dest}@{tag}: {len(drafts):,} recordings, {megabytes(sum(dest.sent))} new"
+    summary = f"{options.dest}@{tag}: {counted(len(drafts), 'recording')}"
+    summary += f", {megabytes(sum(dest.sent))} new"
     if about.without:
         summary += f", without {', '.join(about.without)}"
     return Outcome(summary, facts, unchanged=tag in tags and not dest.is_changed)

@@ -4,6 +4,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from evdata.core.words import counted
 from evdata.quality.findings import Finding, command, found
 from evdata.quality.labels import class_counts
 from evdata.store.dataset import Dataset
@@ -50,7 +51,9 @@ def balance(recordings: Sequence[Recording]) -> Iterator[Finding]:
         for class_name, each in classes.items():
             recording, total = by_name[each.most_common(1)[0][0]], each.total()
             if total < _RARE_SHARE * classes[most].total():
-                problem = f"has {total:,} boxes, against {classes[most].total():,} of {most}"
+                problem = (
+                    f"has {counted(total, 'box')}, against {classes[most].total():,} of {most}"
+                )
             elif trained and class_name not in trained and recording.split:
                 problem = f"is in {recording.split}, but nowhere in train"
             else:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from evdata.core.words import dimensions
 from evdata.quality.agreement import Agreement, Glance
 from evdata.quality.findings import Finding, accepting, command, found, runs
 from evdata.store.recording import Recording
@@ -21,7 +22,7 @@ def of_records(recording: Recording, name: str) -> Iterator[Finding]:
         yield found("sync", recording, name, problem, _sync(recording, name))
     rig, size = recording.known_rig, recording[name].size
     if rig and name in rig and rig[name].size != size:
-        message = "it is {}x{}, but was calibrated at {}x{}".format(*size, *rig[name].size)
+        message = f"it is {dimensions(size)}, but was calibrated at {dimensions(rig[name].size)}"
         yield found("calibration", recording, name, message, _recalibrate(recording))
 
 

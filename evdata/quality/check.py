@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from evdata.core.words import counted
 from evdata.quality import across, cameras, labels, sensors, takes
 from evdata.quality.findings import Finding
 from evdata.quality.stages import Check
@@ -76,4 +77,5 @@ def verdict(
         return outcome, None
     causes = ", ".join([*kinds, *["unreadable"] * bool(verdicts["unreadable"])])
     way_out = "apply the fixes, or accept a kind with --allow" if kinds else "run `evdata verify`"
-    return outcome, f"{failed} of {len(recordings)} recordings fail the check ({causes}); {way_out}"
+    share = f"{failed} of {counted(len(recordings), 'recording')}"
+    return outcome, f"{share} failed the check ({causes}); {way_out}"

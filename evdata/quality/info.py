@@ -9,6 +9,7 @@ from evdata.core.events import Events
 from evdata.core.lazy import load
 from evdata.core.rig import Rig
 from evdata.core.samples import Frame
+from evdata.core.words import counted, dimensions
 from evdata.formats.source import EncodedVideo, Payload, Source
 from evdata.quality.stages import Info
 from evdata.store.change import Outcome
@@ -77,7 +78,8 @@ def describe_recording(recording: Recording) -> dict[str, Any]:
 def _describe_dataset(dataset: Dataset) -> Outcome:
     rigs = {name: rig for name in dataset.root.rigs if (rig := dataset.rig(name))}
     tags = "".join(f" @{tag}" for tag in dataset.tags)
-    lines = [f"{dataset.location}: version {dataset.version}{tags}, {len(dataset)} recordings"]
+    held = counted(len(dataset), "recording")
+    lines = [f"{dataset.location}: version {dataset.version}{tags}, {held}"]
     lines += [f"rig {name}, revision {rig.revision}: {_cameras(rig)}" for name, rig in rigs.items()]
     recordings = {}
     for name, recording in dataset.items():
@@ -144,7 +146,7 @@ def _times(payload: Payload) -> Any:
 def _stream_lines(streams: dict[str, dict[str, Any]]) -> Iterator[str]:
     width = max([10, *map(len, streams)])
     for name, about in streams.items():
-        size = "{}x{}".format(*about["size"]) if about["size"] else ""
+        size = dimensions(about["size"]) if about["size"] else ""
         span = f"{(about['t_last'] - about['t_first']) / 1e6:.3f} s from {about['t_first']} us"
         remark = (
             f"{about['rejected']:,} rejected" if about.get("rejected") else about.get("sync", "")
@@ -156,8 +158,8 @@ def _stream_lines(streams: dict[str, dict[str, Any]]) -> Iterator[str]:
 def _label_lines(labels: dict[str, dict[str, Any]]) -> Iterator[str]:
     for name, about in labels.items():
         stale = f"  STALE: {', '.join(about['stale'])} changed" if about.get("stale") else ""
-        classes = ", ".join(about["classes"])
-        yield f"  labels {name}: {about['boxes']:,} boxes on {about['stream']} ({classes}){stale}"
+        boxes, classes = counted(about["boxes"], "box"), ", ".join(about["classes"])
+        yield f"  labels {name}: {boxes} on {about['stream']} ({classes}){stale}"
 
 
 def _cameras(rig: Rig) -> str:

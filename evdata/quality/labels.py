@@ -6,6 +6,7 @@ import numpy as np
 
 from evdata.core.boxes import clip, corners
 from evdata.core.labels import Labels
+from evdata.core.words import counted
 from evdata.quality.findings import Finding, command, few, found, runs
 from evdata.represent import Histogram
 from evdata.store.events.stream import EventStream
@@ -39,7 +40,8 @@ def empty_boxes(recording: Recording, name: str) -> Iterator[Finding]:
         span = labels.times[first], labels.times[stop - 1] + 1
         count = np.ptp(np.searchsorted(empty, span))
         message = (
-            f"{count:,} boxes of {name} hold under {_MIN_EVENTS} events, and are wrong or still"
+            f"under {_MIN_EVENTS} events lie in {counted(count, 'box')} of {name}, so the object "
+            "is elsewhere or still"
         )
         fix = command("review push", recording, "--labels", name)
         yield found("empty-boxes", recording, labels.stream, message, fix, span)

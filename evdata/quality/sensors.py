@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from evdata.core.labels import Spans
+from evdata.core.words import counted
 from evdata.quality.findings import Finding, accepting, cut_out, few, found, runs
 from evdata.quality.survey import Survey
 from evdata.store.recording import Recording
@@ -51,8 +52,8 @@ def drops(recording: Recording, name: str) -> Iterator[Finding]:
     starts = stream.times[at] + 1
     for span, gaps in few(np.stack([starts, stream.times[at + 1]], -1)):
         count = missed[(starts >= span[0]) & (starts < span[1])].sum()
-        what = "frames" if stream.record.size else "samples"
-        message = f"about {count:,.0f} {what} are missing{_in_places(gaps)}"
+        missing = counted(count, "frame" if stream.record.size else "sample")
+        message = f"it lacks about {missing}{_in_places(gaps)}"
         yield cut_out("drop", recording, name, message, span)
 
 
@@ -93,8 +94,8 @@ def _hot_pixels(recording: Recording, name: str, survey: Survey) -> Iterator[Fin
     if worst >= max(_HOT_HZ * seconds, _MIN_HOT_EVENTS):
         y, x = np.argwhere(survey.hot)[survey.hot_counts.argmax()]
         message = (
-            f"{len(survey.hot_counts):,} hot pixels make {share:.1%} of the events; the worst, at "
-            f"x={x} y={y}, fires at {survey.hot_counts.max() / seconds:,.0f} Hz"
+            f"{share:.1%} of the events come from {counted(len(survey.hot_counts), 'hot pixel')}; "
+            f"the worst, at x={x} y={y}, fires at {survey.hot_counts.max() / seconds:,.0f} Hz"
         )
         fix = accepting(
             "hot-pixels", recording, "and read with filters=[HotPixels.find(stream.blocks())]"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from evdata.core.errors import FormatError
 from evdata.core.events import Events, check_size
 from evdata.core.model import Size
+from evdata.core.words import dimensions
 from evdata.represent.cells import blocks
 from evdata.represent.checks import MAX_DURATION_US, check_order, check_whole
 from evdata.represent.view import View
@@ -110,8 +111,8 @@ class Surface(Representation):
     def update(self, events: Events) -> Self:
         if events.size != self.size:
             raise FormatError(
-                "the events are {}x{}, and the surface is for {}x{}; "
-                "make it with `events.size`".format(*events.size, *self.size)
+                f"the events are {dimensions(events.size)}, and the surface is for "
+                f"{dimensions(self.size)}; make it with `events.size`"
             )
         if len(events):
             self._update(events)

@@ -6,10 +6,10 @@ from typing import Any
 
 from evdata.core.errors import ConflictError, CorruptError
 from evdata.core.model import check_name, digest
+from evdata.core.words import megabytes
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.dataset import open as open_dataset
-from evdata.store.gc import megabytes
 from evdata.store.record_edits import entries_of, for_each, with_parts
 from evdata.store.recording import Recording
 from evdata.store.records import Part

@@ -10,6 +10,7 @@ from evdata.core.errors import ConflictError, NotFoundError, not_found
 from evdata.core.lazy import load
 from evdata.core.model import check_name
 from evdata.core.rig import Rig
+from evdata.core.words import counted
 from evdata.store.change import Change
 from evdata.store.history import FOLDERS, TAKES_FOLDER, History, bucket_of
 from evdata.store.parts import PartWriter
@@ -57,7 +58,8 @@ class Dataset(Mapping[str, Recording]):
         return sum(1 for _ in self)
 
     def __repr__(self) -> str:
-        return f"<Dataset {self.location} at version {self.version}: {len(self)} recordings>"
+        held = counted(len(self), "recording")
+        return f"<Dataset {self.location} at version {self.version}: {held}>"
 
     def select(self, pattern: str = "*", where: Mapping[str, str] | None = None) -> list[Recording]:
         """The recordings that match a name or glob, and have all the given metadata."""

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from datetime import datetime
 
+from evdata.core.words import megabytes
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.history import History
@@ -46,15 +47,11 @@ def gc(dataset: Dataset, options: Gc) -> Outcome:
 
     freed = sum(doomed.values())
     verb = "would delete" if options.dry_run else "deleted"
-    summary = f"{verb} {len(doomed):,} unused parts and drafts, {megabytes(freed)}"
+    summary = f"{verb} {megabytes(freed)} of unused parts and drafts"
     if waiting:
         summary += f"; spared {megabytes(waiting)} that a writer may still need"
     facts = {"deleted": sorted(doomed), "bytes": freed, "spared_bytes": waiting, "expired": expired}
     return Outcome(summary, facts, unchanged=options.dry_run or not doomed)
-
-
-def megabytes(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB"
 
 
 def _owner(key: str) -> str:

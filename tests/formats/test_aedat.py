@@ -40,7 +40,7 @@ def test_aedat2_frames_imu_and_triggers_among_events(tmp_path, dataset):
     assert recording["events"].window(0, 10**6) == EVENTS
     assert recording["rgb"].times.tolist() == [205_000]
     assert np.array_equal(recording["rgb"][0], PIXELS)
-    assert "1 incomplete frames" in recording["rgb"].record.source.notes[0]
+    assert recording["rgb"].record.source.notes[0] == "left out 1 incomplete frame"
     ((_, acceleration, turning),) = recording["imu"].rows
     np.testing.assert_allclose([*acceleration, *turning], [9.80665, -9.80665, 0, 0, 0, np.pi], 1e-3)
     assert recording["triggers"].rows.tolist() == [(6, 0, 1), (7, 0, 0)]

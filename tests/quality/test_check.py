@@ -225,7 +225,8 @@ def test_boxes_with_no_events(dataset):
     )
     evdata.open(dataset)["take"].write_labels("events", boxes)
     finding = only("empty-boxes", dataset)
-    assert (span(finding), finding["message"][:8]) == ((1, 1.45), "10 boxes")
+    assert span(finding) == (1, 1.45)
+    assert "in 10 boxes of" in finding["message"]
 
 
 def test_rare_and_unlearnt_classes(dataset):
@@ -237,7 +238,7 @@ def test_rare_and_unlearnt_classes(dataset):
         evdata.open(dataset)[name].write_labels("events", boxes, ["drone", "kite", "bird"])
     stages.split(dataset, val="b")
     assert [finding["message"] for finding in findings(dataset)] == [
-        "the class kite of events has 1 boxes, against 58 of drone",
+        "the class kite of events has 1 box, against 58 of drone",
         "the class bird of events is in val, but nowhere in train",
     ]
 

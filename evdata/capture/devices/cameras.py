@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field
 from evdata.capture.device import Device, DeviceError, Reading, Settings, host_us, without_secrets
 from evdata.core.model import Size
 from evdata.core.samples import Frame
+from evdata.core.words import dimensions
 from evdata.formats.hints import as_size
 from evdata.formats.source import Source, StreamInfo
 from evdata.store.takes.records import DeviceRecord
@@ -103,7 +104,7 @@ class UsbCamera(FfmpegCamera):
         if sys.platform == "linux" and address.isdecimal():
             address = f"/dev/video{address}"
         options = {
-            "video_size": settings.size and "{}x{}".format(*settings.size),
+            "video_size": settings.size and dimensions(settings.size),
             "framerate": settings.fps,
             "input_format": settings.format,
         }

@@ -12,6 +12,7 @@ from evdata.capture.device import POLL_S, Device, DeviceError, Reading, Settings
 from evdata.capture.devices.cameras import READ_TIMEOUT_S, FrameSize
 from evdata.core.errors import NotReadyError, not_found, one_line
 from evdata.core.samples import IMU, Frame, Kind, make_rows
+from evdata.core.words import dimensions
 from evdata.formats.bags.calibration import Placed, as_rig, lens
 from evdata.formats.calibration.entries import rigid
 from evdata.formats.source import Source, StreamInfo
@@ -157,7 +158,7 @@ class RealSense(Device):
             if word in sizes:
                 videos = {p: p.as_video_stream_profile() for p in fitting}
                 modes = {f"{v.width()}x{v.height()}@{v.fps()}": p for p, v in videos.items()}
-                if (mode := "{}x{}@{}".format(*sizes[word], self.settings.fps)) not in modes:
+                if (mode := f"{dimensions(sizes[word])}@{self.settings.fps}") not in modes:
                     raise not_found(f"{word} mode", mode, modes, "the RealSense")
                 chosen[word] = modes[mode]
             elif fitting and self.settings.imu:

@@ -10,6 +10,7 @@ import numpy as np
 from evdata.core.events import Events, check_size
 from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Kind
+from evdata.core.words import counted
 from evdata.formats.bags import event_codecs
 from evdata.formats.bags.container import Message
 from evdata.formats.bags.fields import Fields, UnsupportedError
@@ -156,7 +157,9 @@ class EventPacketReader(_EventReader):
             for info in self.streams.values():
                 info.host_offset_us = (info.host_offset_us or 0) + median_low(self._offsets_us)
         if self._lost:
-            self._note(f"{self.topic.name}: {self._lost:,} packets never reached the recorder")
+            self._note(
+                f"{self.topic.name}: {counted(self._lost, 'packet')} never reached the recorder"
+            )
         if self._words:
             info, state = self.streams["events"], self._words.state
             info.read += int(state["untimed_events"])

@@ -10,6 +10,7 @@ from evdata.core.errors import FormatError
 from evdata.core.jit import kernel
 from evdata.core.model import Size
 from evdata.core.samples import Frame, Rows, Times
+from evdata.core.words import counted, dimensions
 from evdata.formats.inivation.common import imu_rows
 
 _Addresses = NDArray[np.uint32]
@@ -51,7 +52,7 @@ class FrameAssembler:
     def __init__(self, size: Size) -> None:
         if size[0] > _MAX_SIZE[0] or size[1] > _MAX_SIZE[1]:
             raise FormatError(
-                "AEDAT2 holds sensors of up to {}x{}; check --size".format(*_MAX_SIZE)
+                f"AEDAT2 holds sensors of up to {dimensions(_MAX_SIZE)}; check --size"
             )
         self._levels, self._stages = np.zeros((2, *size[::-1]), np.int16)
         self._tally = np.zeros(4, np.int64)
@@ -69,7 +70,7 @@ class FrameAssembler:
                     first_t + elapsed // reads, (self._levels[::-1].clip(0) >> 2).astype("u1")
                 )
         dropped = self._tally[-1]
-        self.notes = [f"left out {dropped:,} incomplete frames"] if dropped else []
+        self.notes = [f"left out {counted(dropped, 'incomplete frame')}"] if dropped else []
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from evdata.core.errors import FormatError
 from evdata.core.samples import Image
+from evdata.core.words import counted
 from evdata.formats.hints import Hints
 from evdata.formats.sequences import depth, frame_times
 from evdata.formats.sequences.folders import entries, image_folder, list_images
@@ -88,7 +89,7 @@ def _time_images(folder: Path, images: list[Path], hints: Hints, source: Source)
         )
     numbers = _frame_numbers(images) if hints.fps else range(len(images))
     if missing := numbers[-1] + 1 - len(images):
-        source.notes.append(f"{missing} missing from the numbered images are left as gaps")
+        source.notes.append(f"gaps are left for {counted(missing, 'missing numbered image')}")
     fps = hints.fps or _MADE_UP_FPS
     return [(round(n * 1e6 / fps), image) for n, image in zip(numbers, images, strict=True)]
 
@@ -98,8 +99,9 @@ def paired(listing: TimesFile, times: list[int], images: list[Path], source: Sou
     if listing.files is None:
         if len(times) != len(images):
             raise FormatError(
-                f"{listing.path} has {len(times):,} times for {len(images):,} images; give it one "
-                "row for each image, or name the image on each row"
+                f"{listing.path} has {counted(len(times), 'time')} for "
+                f"{counted(len(images), 'image')}; give it one row for each image, or name the "
+                "image on each row"
             )
         return rising(list(zip(times, images, strict=True)), listing.path)
     by_name = {image.name.lower(): image for image in images} | {i.name: i for i in images}
@@ -153,7 +155,7 @@ def _listing(path: Path, count: int, source: Source) -> TimesFile | None:
         listing = read_times_file(path)
         if listing.files or len(listing.values) == count:
             return listing
-        why = f"it has {len(listing.values):,} rows for {count:,} images"
+        why = f"it has {counted(len(listing.values), 'row')} for {counted(count, 'image')}"
     except FormatError as error:
         why = str(error).removeprefix(str(path)).strip(": ")
     skip(source, f"{path.name} as times: {why}")

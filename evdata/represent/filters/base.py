@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.model import Size
+from evdata.core.words import dimensions
 from evdata.represent.checks import check_number, check_order
 from evdata.represent.selection import Keep, select
 
@@ -51,7 +52,7 @@ class Filter(ABC):
 
 class Running:
     def __init__(self, settings: Filter, size: Size) -> None:
-        self._filter, self._size = settings, tuple(size)
+        self._filter, self._size = settings, (size[0], size[1])
         self._stamps = settings._blank(*size)
         self._origin = 0
         self._latest: int | None = None
@@ -59,8 +60,8 @@ class Running:
     def __call__(self, events: Events) -> Events:
         if events.size != self._size:
             raise FormatError(
-                "the events are {}x{}, and the filter was started for {}x{}; "
-                "start one for each stream".format(*events.size, *self._size)
+                f"the events are {dimensions(events.size)}, and the filter was started for "
+                f"{dimensions(self._size)}; start one for each stream"
             )
         if not len(events):
             return events
