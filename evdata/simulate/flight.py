@@ -15,16 +15,19 @@ from evdata.core.labels import Labels
 from evdata.core.samples import Image
 from evdata.formats.hints import Hints
 from evdata.formats.prophesee.raw import write_raw
+from evdata.formats.source import Source, StreamInfo
 from evdata.formats.video import write_video
-from evdata.ingest.files import store_files, summarise
+from evdata.ingest.files import store_files, stream_entries, summarise
 from evdata.ingest.stages import NamedFile
 from evdata.represent.brightness import grey, log_brightness
-from evdata.simulate.scene import Scene, drone_rig
+from evdata.simulate.scene import Canvas, Scene, drone_rig
 from evdata.simulate.sensor import LogImage, simulate_events
+from evdata.simulate.shake import Shake
 from evdata.simulate.stages import FlightOptions, SimulateDrone
 from evdata.simulate.video import require_new
 from evdata.store.change import Change, Outcome
 from evdata.store.recording import Recording
+from evdata.store.writing import write_streams
 
 FRAME_RATE_HZ = 30
 
@@ -34,8 +37,8 @@ _READ_NOISE = 1.5
 
 
 class Flight:
-    def __init__(self, options: FlightOptions) -> None:
-        self._options, self.rig = options, drone_rig()
+    def __init__(self, options: FlightOptions, shake: Shake | None = None) -> None:
+        self._options, self._shake, self.rig = options, shake, drone_rig()
         random = np.random.default_rng(options.seed)
         self._scene = Scene(random)
         self._first_event_us = int(random.integers(1_000_000, 15_000_000))
@@ -69,31 +72,50 @@ class Flight:
         write_raw(raw, simulate_events(self._event_camera_light(), size, self._options), size)
         write_video(video, self._video_frames(), FRAME_RATE_HZ)
 
+    def imu(self) -> Source:
+        """Of a rig that shakes, on the event camera's clock."""
+        assert self._shake
+        rows = self._shake.imu_rows(self._first_event_us, self._options.seconds)
+        return Source("", "", {"imu": StreamInfo("imu")}, iter([("imu", rows)]))
+
     def _frame_seconds(self) -> Floats:
         return self._video_start_s + self._video_times / 1e6
 
-    def _outline(self, stream: str, seconds: float) -> Floats:
-        return self._scene.outline(
-            self.rig[stream], np.array(self.rig.camera_from_rig[stream]), seconds
-        )
+    def _camera_from_world(self, stream: str, seconds: float) -> Floats:
+        camera_from_rig = np.array(self.rig.camera_from_rig[stream])
+        if self._shake is None:
+            return camera_from_rig
+        return camera_from_rig @ self._shake.rig_from_world(seconds)
 
-    def _background(self, stream: str) -> np.typing.NDArray[np.float32]:
-        rays = self._scene.rays(self.rig[stream])
-        return self._scene.background(rays, self.rig.transform("events", stream))
+    def _outline(self, stream: str, seconds: float) -> Floats:
+        pose = self._camera_from_world(stream, seconds)
+        return self._scene.outline(self.rig[stream], pose, seconds)
+
+    def _backgrounds(self, stream: str, seconds: Floats) -> Iterator[Canvas]:
+        """Where the rig stands still, they are all one array."""
+        rays, background = self._scene.rays(self.rig[stream]), None
+        for instant in seconds:
+            if background is None or self._shake:
+                background = self._scene.background(rays, self._camera_from_world(stream, instant))
+            yield background
 
     def _event_camera_light(self) -> Iterator[tuple[int, LogImage]]:
-        background = self._background("events")
-        still = log_brightness(grey(background))
         instants = range(0, round(self._options.seconds * 1e6) + 1, _EVENT_RENDER_STEP_US)
+        backgrounds = self._backgrounds("events", np.divide(instants, 1e6))
         for elapsed in progress.track(instants, "render events"):
+            background = next(backgrounds)
+            if self._shake or not elapsed:
+                empty = log_brightness(grey(background))
             region, patch = self._scene.draw(background, [self._outline("events", elapsed / 1e6)])
-            light = still.copy()
+            light = empty.copy()
             light[region] = log_brightness(grey(patch))
             yield self._first_event_us + elapsed, light
 
     def _video_frames(self) -> Iterator[Image]:
-        background, random = self._background("rgb"), np.random.default_rng(self._options.seed)
+        backgrounds = self._backgrounds("rgb", self._frame_seconds())
+        random = np.random.default_rng(self._options.seed)
         for seconds in progress.track(self._frame_seconds(), "render video"):
+            background = next(backgrounds)
             outlines = [self._outline("rgb", instant) for instant in seconds + _EXPOSURE_S]
             region, patch = self._scene.draw(background, outlines)
             frame = background.copy()
@@ -104,7 +126,7 @@ class Flight:
 
 def simulate_drone(recording: Recording, options: SimulateDrone) -> Outcome:
     require_new(recording)
-    flight = Flight(options)
+    flight = Flight(options, Shake(options.shake_deg, options.seed) if options.shake_deg else None)
     stored_rig = recording.dataset.rig(options.rig)
     if stored_rig and flight.rig.replacing(stored_rig) != stored_rig:
         raise ConflictError(
@@ -117,6 +139,9 @@ def simulate_drone(recording: Recording, options: SimulateDrone) -> Outcome:
         ]
         flight.write(*(file.path for file in files))
         entries = store_files(recording, files, Hints())
+    if options.shake_deg:
+        device = entries["streams/events"].device
+        entries |= stream_entries(write_streams(recording, flight.imu(), {"imu": "imu"}, device))
     truth = {
         f"labels/truth.{name}": recording.labels.store_own(
             f"truth.{name}", flight.true_labels(name)

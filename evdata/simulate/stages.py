@@ -50,6 +50,8 @@ class SimulateDrone(FlightOptions, DatasetOptions):
 
     flights: int = Field(4, ge=1, le=1000)
     """How many recordings to make. They are named flight-01 and so on, from seed + 1."""
+    shake_deg: float = Field(0, ge=0, le=10, exclude_if=lambda degrees: not degrees)
+    """Shake the rig by about this angle on each axis, and give the event camera a gyroscope."""
     rig: RigName = "default"
     """The name under which the true calibration is stored."""
 
