@@ -88,8 +88,17 @@ class VideoReader:
         self._frames: Iterator[tuple[int, av.VideoFrame]] = iter(())
         self._next, self._wanted_pts = len(index.pts), 0
         self._reformatter = VideoReformatter()
+        self._last: tuple[int, av.VideoFrame] | None = None
 
     def __getitem__(self, number: int) -> Image:
+        # Instants closer together than the frames ask for each one many times.
+        if self._last is None or self._last[0] != number:
+            self._last = number, self._decoded(number)
+        frame = self._last[1]
+        pixels = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+        return np.array(np.rot90(pixels, round(frame.rotation / 90)), np.uint8, order="C")
+
+    def _decoded(self, number: int) -> av.VideoFrame:
         keys_before = self._keys[: np.searchsorted(self._keys, number, "right")]
         key = int(keys_before[-1]) if len(keys_before) else 0
         self._wanted_pts = int(self._index.pts[number])
@@ -103,8 +112,7 @@ class VideoReader:
         except (av.FFmpegError, StopIteration) as error:
             raise CorruptError(f"frame {number} of {self._name} does not decode") from error
         self._next = number + 1
-        pixels = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)
+        return frame
 
     def _decode_from(self, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
         """Frames with their timestamps. Of those before the wanted one, some are left out."""
