@@ -24,7 +24,6 @@ from evdata.store.frame_stream import FrameStream
 from evdata.store.labelled import labelled
 from evdata.store.recording import Recording
 
-_MAX_GAP_US = 400_000
 _SMALL_SHARE = 0.08
 """Of the frame's width. A network may overlook what is smaller."""
 _CLOSE_UP_EVERY_US = 400_000
@@ -48,7 +47,7 @@ def detect(recording: Recording, options: LabelDetect) -> Outcome:
         boxes = np.concatenate([boxes, follow(sightings, background)])
     boxes = with_corners(boxes, clip(corners(boxes), frames.size))
     period = np.median(np.diff(frames.times)) if len(frames) > 1 else 0
-    max_gap = int(max(_MAX_GAP_US, 1.5 * period))
+    max_gap = int(max(tracking.MAX_GAP_US, 1.5 * period))
     boxes = tracking.link(sort_boxes(boxes[area(corners(boxes)) > 0]), max_gap)
     if backend.is_network:
         boxes = vetted(boxes, frames.times[list(sightings)], search, background)

@@ -21,6 +21,9 @@ from evdata.core.camera import Floats
 from evdata.core.samples import Rows, Times
 from evdata.label import doubt
 
+MAX_GAP_US = 400_000
+"""How long a track may go unseen."""
+
 _GATE_IN_BOXES = 1.5
 _FIRST_STEP_GATE_FACTOR = 3
 _UNMATCHED = 1e6
@@ -48,12 +51,23 @@ def are_same(a: Floats, b: Floats) -> NDArray[np.bool_]:
 def link(found: Rows, max_gap_us: int) -> Rows:
     """Give each box a track id. They must be in time order."""
     frames = np.split(found, np.flatnonzero(np.diff(found["t"])) + 1)
-    live: list[_Track] = []
-    linked, count = [np.empty(0, BOX)], 0
-    for boxes in filter(len, frames):
+    return np.concatenate([np.empty(0, BOX), *map(Linker(max_gap_us), frames)])
+
+
+class Linker:
+    """Gives each instant's boxes their track ids as they come."""
+
+    def __init__(self, max_gap_us: int = MAX_GAP_US) -> None:
+        self.count = 0
+        self._max_gap_us = max_gap_us
+        self._live: list[_Track] = []
+
+    def __call__(self, boxes: Rows) -> Rows:
+        if not len(boxes):
+            return boxes
         boxes, edges, t = boxes.copy(), corners(boxes), boxes["t"][0]
         boxes["track_id"] = NO_TRACK
-        live = [track for track in live if t - track.box["t"] <= max_gap_us]
+        self._live = live = [each for each in self._live if t - each.box["t"] <= self._max_gap_us]
         costs = np.reshape([_costs(track, boxes, edges) for track in live], (len(live), len(boxes)))
         for row, column in zip(*linear_sum_assignment(costs), strict=True):
             if costs[row, column] < _UNMATCHED:
@@ -62,10 +76,9 @@ def link(found: Rows, max_gap_us: int) -> Rows:
                 track.box, track.edges = boxes[column], edges[column]
                 boxes["track_id"][column] = track.number
         for column in np.flatnonzero(boxes["track_id"] == NO_TRACK):
-            boxes["track_id"][column] = count = count + 1
-            live.append(_Track(count, boxes[column], edges[column]))
-        linked.append(boxes)
-    return np.concatenate(linked)
+            boxes["track_id"][column] = self.count = self.count + 1
+            live.append(_Track(self.count, boxes[column], edges[column]))
+        return boxes
 
 
 def _costs(track: _Track, boxes: Rows, edges: Floats) -> Floats:

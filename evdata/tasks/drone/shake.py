@@ -1,0 +1,131 @@
+"""Event frames without camera shake, for training, scoring and prediction alike."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evdata.core import progress
+from evdata.core.camera import Camera
+from evdata.core.errors import EvdataError
+from evdata.core.events import Events
+from evdata.core.model import Size
+from evdata.core.rig import Rig
+from evdata.represent.steadying import Gyroscope, steadied
+from evdata.store.events.stream import EventStream
+from evdata.store.events.windows import Rendered
+from evdata.store.recording import Recording
+from evdata.tasks.drone.gyro_fit import Fit, fit_mount
+from evdata.tasks.samples import Sample, Samples
+
+_STRETCH_US = 30_000_000
+"""Short enough for a gyroscope's bias and clock to hold."""
+
+
+class Stretch(NamedTuple):
+    span: tuple[int, int]
+    fit: Fit | None
+    refusal: str = ""
+
+
+class Steadier:
+    """For one camera of a recording. Where no fit is sure, the events stay as they are."""
+
+    def __init__(self, recording: Recording, stream: str | None = None) -> None:
+        events, streams = recording.events(stream), recording.record.streams
+        imus = sorted(
+            recording.names("imu"), key=lambda n: streams[n].device != events.record.device
+        )
+        self.stretches = [Stretch(events.span, None, "it has no gyroscope")]
+        self._gyroscope: Gyroscope | None = None
+        if not imus:
+            return
+        with suppress(EvdataError):
+            self._gyroscope = Gyroscope(recording[imus[0]].rows)
+        if self._gyroscope is None:
+            return
+        camera = lens_of(recording.known_rig, events.name, events.size)
+        is_timed = streams[imus[0]].device == events.record.device or all(
+            recording.clock(name).method != "unsynced" for name in (imus[0], events.name)
+        )
+        (start, stop), self.stretches = events.span, []
+        count = -((start - stop) // _STRETCH_US)
+        for span in pairwise(start + (stop - start) * n // count for n in range(count + 1)):
+            try:
+                fit = fit_mount(events, span, self._gyroscope, camera, is_timed)
+                self.stretches.append(Stretch(span, fit))
+            except EvdataError as refusal:
+                self.stretches.append(Stretch(span, None, str(refusal)))
+
+    def __call__(self, events: Events, t: int) -> Events:
+        """A window's events, as seen with the camera's pose at `t`."""
+        fit = self.fit_at(t)
+        return (
+            steadied(events, t, self._gyroscope, fit.mount) if fit and self._gyroscope else events
+        )
+
+    def fit_at(self, t: int) -> Fit | None:
+        after = bisect_right(self.stretches, t, key=lambda stretch: stretch.span[0])
+        return self.stretches[max(after - 1, 0)].fit
+
+    @property
+    def note(self) -> str:
+        gains = [each.fit.gain for each in self.stretches if each.fit]
+        reason = next((each.refusal for each in self.stretches if each.refusal), "")
+        if not gains:
+            return f"not steadied, since {reason}"
+        rest = f", over {len(gains) / len(self.stretches):.0%} of its length; elsewhere {reason}"
+        return f"steadied, {np.mean(gains):.0%} sharper{rest * bool(reason)}"
+
+
+class SteadySamples(Samples):
+    """Each sample's events are turned to the camera's pose at its instant."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        pairs = zip(self._recordings, self._labels, strict=True)
+        self._steadiers = {
+            recording.name: Steadier(recording, labels.stream)
+            for recording, labels in progress.track(pairs, "steady", len(self._recordings))
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        by_note: dict[str, list[str]] = {}
+        for name, steadier in self._steadiers.items():
+            by_note.setdefault(steadier.note, []).append(name)
+        return [f"{', '.join(names)}: {note}" for note, names in by_note.items()]
+
+    def __getitem__(self, number: int) -> Sample:  # type: ignore[override]
+        sample = super().__getitem__(number)
+        if not (steadier := self._steadiers[sample.recording]).fit_at(sample.t):
+            return sample
+        return replace(sample, events=_Changed(sample.events, partial(steadier, t=sample.t)))
+
+
+class _Changed(EventStream):
+    """Another stream, with a function applied to whatever is read."""
+
+    def __init__(self, stream: EventStream, change: Callable[[Events], Events]) -> None:
+        self.name, self.record, self.clock = stream.name, stream.record, stream.clock
+        self._stream, self._change = stream, change
+
+    def count_before(self, t: int) -> int:
+        return self._stream.count_before(t)
+
+    def rows(self, start: int, stop: int) -> Events:
+        return self._change(self._stream.rows(start, stop))
+
+    def render_rows(
+        self, representation: Callable[[Events], Rendered], start: int, stop: int
+    ) -> Rendered:
+        return representation(self.rows(start, stop))
+
+
+def lens_of(rig: Rig | None, stream: str, size: Size) -> Camera | None:
+    return rig[stream] if rig and stream in rig and rig[stream].size == size else None
