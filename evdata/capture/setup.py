@@ -14,8 +14,7 @@ from evdata.core.errors import ConflictError, FormatError, not_found, suggest
 from evdata.core.lazy import load
 from evdata.core.model import check_name
 from evdata.formats.yaml_file import read_yaml
-from evdata.ingest.files import stream_names
-from evdata.ingest.stages import NamedFile
+from evdata.ingest.naming import stream_names
 from evdata.store.records import Stream
 
 SHIPPED = Path(__file__).parent / "rigs"
@@ -64,7 +63,7 @@ def attached(options: DeviceOptions) -> Iterator[list[Attached]]:
         for n in sorted(range(len(plans)), key=lambda n: not _is_slave(plans[n][2])):
             kind, address, settings = plans[n]
             devices[n] = stack.enter_context(closing(kind(address, settings)))
-        given = [NamedFile(stream=each.name, path=Path()) for each in wanted]
+        given = [each.name for each in wanted]
         try:
             names = stream_names(given, [devices[n].source for n in range(len(wanted))])
         except ConflictError:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from evdata.core.errors import FormatError
 from evdata.core.lazy import load
-from evdata.core.model import digest
 from evdata.formats import bags, sequences
 from evdata.formats.files import existing, fingerprint
 from evdata.formats.format import Format
@@ -76,16 +75,11 @@ def recognise(path: Path) -> Format:
     raise FormatError(f"{path} is in an unknown format; evdata reads {names}")
 
 
-def companions(path: Path) -> list[Path]:
-    """The other files that are read with this one."""
+def fingerprints(path: Path) -> list[tuple[Path, str]]:
+    """Of all that is read for a path: the file itself, then its companions."""
     finder = recognise(path).companions
-    return list(load(finder)(path)) if finder else []
-
-
-def identify(path: Path) -> str:
-    """A fingerprint of all that is read for a path."""
-    others = [fingerprint(other) for other in companions(path)]
-    return digest([fingerprint(path), *others]) if others else fingerprint(path)
+    companions = load(finder)(path) if finder else ()
+    return [(file, fingerprint(file)) for file in (path, *companions)]
 
 
 def _head(path: Path) -> bytes:

@@ -1,17 +1,15 @@
 """Stores files as the streams of a recording. Each file has clocks of its own."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from evdata.core.errors import ConflictError, FormatError
-from evdata.core.samples import CAMERA_KINDS
 from evdata.core.words import counted
 from evdata.formats.hints import Hints
 from evdata.formats.reading import open_source
-from evdata.formats.registry import identify
 from evdata.formats.source import Source
+from evdata.ingest.naming import stream_names
 from evdata.ingest.stages import Ingest, NamedFile
 from evdata.store.change import Change, Outcome
 from evdata.store.recording import Recording
@@ -31,12 +29,14 @@ def ingest(recording: Recording, options: Ingest) -> Outcome:
 def store_files(recording: Recording, files: Sequence[NamedFile], hints: Hints) -> dict[str, Any]:
     """Write the parts of the files that the recording does not hold yet. Return their entries."""
     sources = [open_source(file.path, hints) for file in files]
-    entries: dict[str, Any] = {}
-    for file, source, names in zip(files, sources, stream_names(files, sources), strict=True):
-        content = identify(file.path)
-        if not _is_stored(recording, file, content, list(names.values())):
-            entries |= _store(recording, file, content, source, names)
-    return entries
+    all_names = stream_names([file.stream for file in files], sources)
+    new = []
+    for file, source, names in zip(files, sources, all_names, strict=True):
+        if not (stored := _stored_from(recording, file, list(names.values()))):
+            new.append((file, source, names))
+        elif _has_other_hints(recording, stored[0], hints):
+            _require_same_data(recording, file, source, names)
+    return {key: entry for each in new for key, entry in _store(recording, *each).items()}
 
 
 def stream_entries(streams: dict[str, Stream]) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def stream_entries(streams: dict[str, Stream]) -> dict[str, Any]:
 
 
 def _store(
-    recording: Recording, file: NamedFile, content: str, source: Source, names: dict[str, str]
+    recording: Recording, file: NamedFile, source: Source, names: dict[str, str]
 ) -> dict[str, Any]:
     device = next(iter(names.values()), "")
     written = write_streams(recording, source, names, device)
@@ -56,7 +56,7 @@ def _store(
         origin = SourceFile(
             file=file.path.absolute().name,
             format=source.format,
-            fingerprint=content,
+            fingerprint=file.content,
             cut_short=source.cut_short,
             rejected=source.streams[name].rejected,
             skipped=source.skipped,
@@ -95,41 +95,35 @@ def _facts(stream: Stream) -> dict[str, Any]:
     }
 
 
-def _is_stored(recording: Recording, file: NamedFile, content: str, names: list[str]) -> bool:
+def _stored_from(recording: Recording, file: NamedFile, names: list[str]) -> list[str]:
+    """The streams that already hold this file. Refuses a name that other data has."""
     stored = recording.record.streams
-    same = [name for name, s in stored.items() if s.source and s.source.fingerprint == content]
+    same = [name for name, s in stored.items() if s.source and s.source.fingerprint == file.content]
     if same and (file.stream is None or set(same) & set(names)):
-        return True
+        return same
     if taken := [name for name in names if name in stored]:
         raise ConflictError(
             f"{recording.name} already has other data as {taken[0]!r}, and sensor data is never "
             f"replaced; give {file.path} another recording, or a stream name with NAME=PATH"
         )
-    return False
+    return []
 
 
-def stream_names(files: Sequence[NamedFile], sources: Sequence[Source]) -> list[dict[str, str]]:
-    """For each file, the stored name of each of its streams."""
-    wanted = [
-        _wanted_names(file.stream, source) for file, source in zip(files, sources, strict=True)
-    ]
-    uses = Counter(name for names in wanted for name in names.values())
-    for file, source, names in zip(files, sources, wanted, strict=True):
-        for own, name in names.items():
-            if uses[name] > 1 and name != file.stream:
-                names[own] = f"{source.device}.{name}"
-    uses = Counter(name for names in wanted for name in names.values())
-    if clashes := [name for name, count in uses.items() if count > 1]:
+def _has_other_hints(recording: Recording, stream: str, hints: Hints) -> bool:
+    made = recording.record.provenance.get(f"streams/{stream}")
+    given = hints.model_dump(mode="json", include=set(Hints.model_fields), exclude_defaults=True)
+    return not given.items() <= (made.options if made else {}).items()
+
+
+def _require_same_data(
+    recording: Recording, file: NamedFile, source: Source, names: dict[str, str]
+) -> None:
+    """Only reading the file again tells whether other hints make a difference to it."""
+    with recording.dataset.drafting():
+        again = write_streams(recording, source, names, device="")
+    stored = {stream.content for stream in recording.record.streams.values()}
+    if any(stream.content not in stored for stream in again.values()):
         raise ConflictError(
-            f"two files both give the stream {clashes[0].rpartition('.')[2]!r}; name them, as in "
-            "left=PATH right=PATH"
+            f"{recording.name} already has {file.path} as other options read it, and sensor data "
+            "is never replaced; `evdata remove` the recording first, or give another"
         )
-    return wanted
-
-
-def _wanted_names(given: str | None, source: Source) -> dict[str, str]:
-    """A given name goes to a file's only camera. Everything else takes it as a prefix."""
-    if given is None or given in source.streams:
-        return {name: name for name in source.streams}
-    cameras = [name for name, info in source.streams.items() if info.kind in CAMERA_KINDS]
-    return {name: given if [name] == cameras else f"{given}.{name}" for name in source.streams}

@@ -108,9 +108,8 @@ def _compile(part: str, known: Fields) -> re.Pattern[str]:
     for piece in _TOKEN.split(part):
         field = piece[1:-1] if _FIELD.fullmatch(piece) else None
         if _WILDCARD.fullmatch(piece):
-            pieces.append(
-                ".*" if piece == "*" else fnmatch.translate(piece)[:-2]
-            )  # less its anchor
+            unanchored = fnmatch.translate(piece)[:-2]
+            pieces.append(".*" if piece == "*" else unanchored)
         elif field is None:
             pieces.append(f"(?i:{re.escape(piece)})")  # cameras write .MP4 as readily as .mp4
         elif not field.isidentifier():

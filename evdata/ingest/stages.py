@@ -1,5 +1,6 @@
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -7,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_serializer
 
 from evdata.core.errors import EvdataError
 from evdata.core.lazy import load
-from evdata.core.model import Model
+from evdata.core.model import Model, digest
 from evdata.core.stage import LocalPath, Scope, Stage
 from evdata.formats.hints import Hints
 from evdata.ingest.patterns import Fields, NewRecordingOptions
@@ -19,11 +20,21 @@ class NamedFile(Model):
     stream: str | None
     path: LocalPath
 
+    @property
+    def content(self) -> str:
+        """One fingerprint of the file, with any others that are read with it."""
+        each = [fingerprint for _, fingerprint in self._fingerprints]
+        return digest(each) if len(each) > 1 else each[0]
+
+    @cached_property
+    def _fingerprints(self) -> list[tuple[Path, str]]:
+        return load("evdata.formats.registry:fingerprints")(self.path)
+
     @field_serializer("path")
-    def _with_companions(self, path: Path) -> Any:
+    def _for_provenance(self, path: Path) -> Any:
         """So that a change to a file that is read with this one is not skipped on a rerun."""
         try:
-            return [path, *load("evdata.formats.registry:companions")(path)]
+            return [f"{file.absolute().name}@{content}" for file, content in self._fingerprints]
         except (EvdataError, OSError):
             return [path]  # opening it reports the cause
 

@@ -5,6 +5,8 @@ import pytest
 
 import evdata
 from evdata import EvdataError, stages
+from evdata.formats import registry
+from evdata.store import provenance
 from tests.formats.test_aedat4 import write_with_dv
 from tests.support import random_events, raw_file, snapshot, square_frames, video_file
 
@@ -114,3 +116,22 @@ def test_a_changed_file_beside_the_named_one_is_noticed(tmp_path, dataset):
     (tmp_path / "cam_times.txt").write_text("2.0\n2.04\n")
     with pytest.raises(EvdataError, match="already has other data"):
         stages.ingest(dataset, "take", tmp_path / "cam")
+
+
+def test_other_hints_for_a_stored_file_are_refused_where_they_change_its_data(tmp_path, dataset):
+    (table := tmp_path / "a.csv").write_text("t,x,y,p\n10,1,1,1\n25,2,2,0\n")
+    stages.ingest(dataset, "take", table)
+    before = snapshot(dataset)
+    assert stages.ingest(dataset, "take", table, time_unit="us").status == "unchanged"
+    for hints in ({"time_unit": "ms"}, {"size": "64x48"}):
+        with pytest.raises(EvdataError, match="as other options read it"):
+            stages.ingest(dataset, "take", table, **hints)
+    assert snapshot(dataset) == before
+
+
+def test_each_file_is_fingerprinted_once(tmp_path, dataset, monkeypatch):
+    path, read = raw_file(tmp_path / "a.raw", random_events(0)), []
+    for module in (registry, provenance):
+        monkeypatch.setattr(module, "fingerprint", lambda file: read.append(file) or "0" * 32)
+    stages.ingest(dataset, "take", path)
+    assert read == [path]

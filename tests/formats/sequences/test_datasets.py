@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from evdata import EvdataError
-from evdata.formats.registry import identify
+from evdata.formats.registry import fingerprints
 from tests.formats.sequences import layouts
 from tests.formats.sequences.layouts import all_events, ingested, notes, picture, save, text
 from tests.support import random_events, raw_header, real
@@ -148,9 +148,9 @@ def test_mvsec_with_its_ground_truth_and_zipped_calibration(tmp_path, dataset):
     assert take.rig.transform("rgb", "visensor_left.rgb")[0, 3] == pytest.approx(-0.2)
     assert "LiDAR scans" in notes(take)
 
-    with_truth = identify(path)
+    with_truth = fingerprints(path)
     (tmp_path / "indoor_flying2_gt.hdf5").unlink()
-    assert identify(path) != with_truth
+    assert fingerprints(path) != with_truth
 
 
 def test_m3ed_with_its_ground_truth(tmp_path, dataset):

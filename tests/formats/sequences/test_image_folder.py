@@ -7,7 +7,7 @@ from PIL import Image
 from evdata import EvdataError
 from evdata.formats.hints import Hints
 from evdata.formats.reading import open_source
-from evdata.formats.registry import identify
+from evdata.formats.registry import fingerprints
 from tests.formats.sequences.layouts import ingested, notes, picture, save, text
 from tests.support import random_events, raw_file, real
 
@@ -148,9 +148,9 @@ def test_two_times_files_that_differ_are_refused(tmp_path):
 def test_a_times_file_beside_the_folder_is_part_of_its_identity(tmp_path):
     folder = folder_of(tmp_path / "cam")
     text(tmp_path / "cam.txt", TIMES)
-    before = identify(folder)
+    before = fingerprints(folder)
     text(tmp_path / "cam.txt", [t + 1 for t in TIMES])
-    assert identify(folder) != before
+    assert fingerprints(folder) != before
 
 
 @pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (3, 2), (6, -1), (8, 1)])
