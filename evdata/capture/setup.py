@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from evdata.core.model import check_name
 from evdata.formats.yaml_file import read_yaml
 from evdata.ingest.naming import stream_names
 from evdata.store.records import Stream
+from evdata.store.writing import stream_record
 
 SHIPPED = Path(__file__).parent / "rigs"
 MAX_DEVICES = 32
@@ -38,18 +39,12 @@ class Attached:
 
     @property
     def streams(self) -> dict[str, Stream]:
-        clock = self.device.clock or self.name
-        return {
-            self.names[own]: Stream(
-                kind=info.kind,
-                device=f"{clock}.{info.clock}" if info.clock else clock,
-                lens=self.name if self.device.clock else info.lens,
-                size=info.size,
-                depth_scale=info.depth_scale,
-                parts=(),
-            )
-            for own, info in self.device.source.streams.items()
-        }
+        streams, wired = {}, self.device.clock
+        for own, info in self.device.source.streams.items():
+            # Cameras that are wired to one clock count as one device, and differ in their lenses.
+            stored = replace(info, lens=self.name) if wired else info
+            streams[self.names[own]] = stream_record(stored, wired or self.name)
+        return streams
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """Adds one dataset's recordings to another. What the other has, it keeps."""
 
 import time
-from collections import deque
 from typing import Any
 
-from evdata.core.errors import ConflictError, CorruptError
+from evdata.core.errors import ConflictError
 from evdata.core.model import check_name, digest
 from evdata.core.words import megabytes
 from evdata.store.change import Change, Outcome
@@ -12,10 +11,9 @@ from evdata.store.dataset import Dataset
 from evdata.store.dataset import open as open_dataset
 from evdata.store.record_edits import entries_of, for_each, with_parts
 from evdata.store.recording import Recording
-from evdata.store.records import Part
+from evdata.store.records import Part, RecordingRecord
 from evdata.store.stages import Copy
-from evdata.store.storage import Storage
-from evdata.store.transfer import checked_blocks, send
+from evdata.store.transfer import is_intact, send
 
 _RESUMABLE_SECONDS = 20 * 3600
 """Less than gc's grace, so that no gc can be deleting the leftovers that a copy picks up."""
@@ -45,10 +43,7 @@ def copy(dataset: Dataset, options: Copy) -> Outcome:
 def _missing(recording: Recording, dest: Dataset) -> tuple[Change, list[str]]:
     """What the destination lacks, and the keys of what it has differently."""
     name, record, own = recording.name, recording.record, dest.record(recording.name)
-    same = [
-        s.content == own.streams[n].content for n, s in record.streams.items() if n in own.streams
-    ]
-    if (own.streams or own.take) and own != record and not (same and all(same)):
+    if (own.streams or own.take) and own != record and not _have_same_data(own, record):
         raise ConflictError(
             f"{dest.location} has other data as {name}, and sensor data is never replaced; "
             "remove one of the two, or copy to another dataset"
@@ -69,6 +64,11 @@ def _missing(recording: Recording, dest: Dataset) -> tuple[Change, list[str]]:
     unfit = {f"provenance/{k}" for k in kept} | {k.replace("edits/", "reviews/", 1) for k in kept}
     entries = {key: entry for key, entry in theirs.items() if key not in ours and key not in unfit}
     return Change({name: entries}, rigs), kept
+
+
+def _have_same_data(one: RecordingRecord, other: RecordingRecord) -> bool:
+    shared = one.streams.keys() & other.streams.keys()
+    return bool(shared) and all(one.streams[n].content == other.streams[n].content for n in shared)
 
 
 def _may_share_rig(recording: Recording, dest: Dataset) -> bool:
@@ -99,16 +99,8 @@ def _fetched(
         while (path := f"{folder}/{stream}/{digest([path, part.files])[:16]}") in taken:
             pass
         keys = {f"{path}/{name}": sha256 for name, sha256 in part.files.items()}
-        there = {key for key in keys if key in files and _is_intact(storage, key, keys[key])}
+        there = {key for key in keys if key in files and is_intact(storage, key, keys[key])}
         sizes.extend(send(part, recording.dataset.history.storage, storage, path, there))
         return part.model_copy(update={"path": path})
 
     return with_parts(entries, fetch)
-
-
-def _is_intact(storage: Storage, key: str, sha256: str) -> bool:
-    try:
-        deque(checked_blocks(storage, key, sha256), maxlen=0)
-    except CorruptError:
-        return False
-    return True

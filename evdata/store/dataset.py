@@ -18,6 +18,8 @@ from evdata.store.recording import Recording
 from evdata.store.records import RecordingRecord, Root
 from evdata.store.storage import LocalStorage, storage_at
 
+_Records = dict[str, RecordingRecord | None]
+
 
 class Dataset(Mapping[str, Recording]):
     """Recordings by name. It stays at its version until it commits; others' commits never show."""
@@ -118,9 +120,21 @@ class Dataset(Mapping[str, Recording]):
 
     def applied(self, change: Change, head: Root) -> Root:
         """Store a change's records, and return `head` as it would be with them."""
+        records = self._merged_records(change, head)
+        rigs, buckets = self._rigs_with(change.rigs, head), self._buckets_with(records, head)
+        return head.model_copy(update={"buckets": buckets, "rigs": rigs})
+
+    def check_writable(self) -> None:
+        if self.pin is not None:
+            raise ConflictError(
+                f"{self.location}@{self.pin} is a fixed version; to write, leave out @{self.pin}"
+            )
+
+    def _merged_records(self, change: Change, head: Root) -> _Records:
+        """The records that a change touches, keeping what others have committed to them since."""
         records = dict(change.records)
         for name, wanted in records.items():
-            seen, current = (self._record(root, name) for root in (self.root, head))
+            seen, current = self.record(name), self._record(head, name)
             self._check_no_clash(name, seen, current, wanted or RecordingRecord())
         for name, entries in change.recordings.items():
             if name in self and name not in self._bucket(head, name):
@@ -130,39 +144,36 @@ class Dataset(Mapping[str, Recording]):
                 self._check_no_clash(f"{key} of {name}", seen.entry(key), record.entry(key), value)
                 record = record.with_entry(key, value)
             records[name] = record
-        buckets: dict[str, dict[str, Any]] = {}
-        for name, wanted in records.items():
-            bucket = buckets.setdefault(bucket_of(name), dict(self._bucket(head, name)))
-            if twin := next(
-                (n for n in bucket if n != name and n.casefold() == name.casefold()), ""
-            ):
-                raise ConflictError(f"{name!r} and {twin!r} differ only in case; rename one")
-            bucket[name] = wanted
-        rigs = dict(head.rigs)
-        for name, rig in change.rigs.items():
-            address = self.history.put(rig)
-            self._check_no_clash(f"rig {name}", self.root.rigs.get(name), rigs.get(name), address)
-            rigs[check_name("rig", name)] = address
-        addresses = dict(head.buckets)
-        for key, bucket in buckets.items():
-            if stored := {
-                n: r if isinstance(r, str) else self.history.put(r) for n, r in bucket.items() if r
-            }:
-                addresses[key] = self.history.put(stored)
+        return records
+
+    def _buckets_with(self, records: _Records, head: Root) -> dict[str, str]:
+        changed = {bucket_of(name): dict(self._bucket(head, name)) for name in records}
+        for name, record in records.items():
+            bucket = changed[bucket_of(name)]
+            if twins := [n for n in bucket if n != name and n.casefold() == name.casefold()]:
+                raise ConflictError(f"{name!r} and {twins[0]!r} differ only in case; rename one")
+            if record is None:
+                bucket.pop(name, None)
             else:
-                addresses.pop(key, None)
-        return head.model_copy(update={"buckets": addresses, "rigs": rigs})
+                bucket[name] = self.history.put(record)
+        stored = {
+            key: self.history.put(bucket) if bucket else "" for key, bucket in changed.items()
+        }
+        return {key: address for key, address in (head.buckets | stored).items() if address}
+
+    def _rigs_with(self, rigs: Mapping[str, Rig], head: Root) -> dict[str, str]:
+        addresses = dict(head.rigs)
+        for name, rig in rigs.items():
+            address = addresses[check_name("rig", name)] = self.history.put(rig)
+            self._check_no_clash(
+                f"rig {name}", self.root.rigs.get(name), head.rigs.get(name), address
+            )
+        return addresses
 
     def _check_no_clash(self, what: str, seen: Any, current: Any, wanted: Any) -> None:
         if current not in (seen, wanted):
             raise ConflictError(
                 f"another writer changed {what} in {self.location} meanwhile; run this again"
-            )
-
-    def check_writable(self) -> None:
-        if self.pin is not None:
-            raise ConflictError(
-                f"{self.location}@{self.pin} is a fixed version; to write, leave out @{self.pin}"
             )
 
     def _bucket(self, root: Root, name: str) -> dict[str, str]:

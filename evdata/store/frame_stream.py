@@ -1,11 +1,10 @@
 """Frames: raw ones losslessly, a chunk each, and encoded video byte for byte as it came."""
 
-import io
 import operator
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,14 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 from evdata.core.errors import FormatError
 from evdata.core.labels import Spans, spans_around, within
 from evdata.core.samples import Frame, Times
-from evdata.formats.source import EncodedVideo, VideoIndex
+from evdata.formats.source import EncodedVideo
+from evdata.store import video_part
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part
-from evdata.store.shard_reader import ArrayReader
 from evdata.store.shards import ArrayWriter
 from evdata.store.stream import StreamReader
 
-_VIDEO_CHUNK_BYTES = 1 << 17
+if TYPE_CHECKING:
+    from evdata.formats.video import VideoReader
+
 _PART_BYTES = 1 << 30
 
 
@@ -81,43 +82,14 @@ class FrameStream(StreamReader):
         return spans_around(self.times)
 
     @cached_property
-    def _decoders(self) -> dict[tuple[int, int], Any]:
+    def _decoders(self) -> dict[tuple[int, int], "VideoReader"]:
         """By process, because a decoder's threads do not survive a fork."""
         return {}
 
-    def _video(self, index: int) -> Any:
-        from evdata.formats.video import VideoReader
-
+    def _video(self, index: int) -> "VideoReader":
         if (key := (os.getpid(), index)) not in self._decoders:
-            part = self._parts[index]
-            pts, is_key = part["packets"].rows().T
-            frames = VideoIndex(part["t"].rows(), pts, is_key != 0)
-            file = io.BufferedReader(ArrayFile(part["video"]), _VIDEO_CHUNK_BYTES)
-            self._decoders[key] = VideoReader(file, frames, part.part.path)
+            self._decoders[key] = video_part.reader(self._parts[index])
         return self._decoders[key]
-
-
-class ArrayFile(io.RawIOBase):
-    """An array of bytes as a file, so that video gets the same checksums as everything else."""
-
-    def __init__(self, array: ArrayReader) -> None:
-        self._array, self._position = array, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._array.shape[0])[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._array.rows(self._position, self._position + len(buffer))
-        buffer[: len(data)] = data.data
-        self._position += len(data)
-        return len(data)
 
 
 class FrameWriter:
@@ -130,18 +102,17 @@ class FrameWriter:
 
     def append(self, payload: Frame | EncodedVideo) -> None:
         if isinstance(payload, EncodedVideo):
-            self._sealed.append(self._copy(payload))
+            self._sealed.append(video_part.write(self._new_part(), payload))
             return
         self._check(payload)
+        pixels = payload.pixels[None]
         if self._open is None:
             part = self._new_part()
-            self._open = (
-                part,
-                part.array("pixels", payload.pixels.dtype, (1, *payload.pixels.shape)),
-            )
-        self._open[1].append(payload.pixels[None])
+            self._open = part, part.array("pixels", pixels.dtype, pixels.shape)
+        _, array = self._open
+        array.append(pixels)
         self._times.append(payload.t)
-        if self._open[1].bytes >= _PART_BYTES:
+        if array.bytes >= _PART_BYTES:
             self.close()
 
     def close(self) -> tuple[Part, ...]:
@@ -151,6 +122,9 @@ class FrameWriter:
             self._sealed.append(part.seal(len(times), times[0], times[-1], kind="frames"))
             self._open, self._times = None, []
         return tuple(self._sealed)
+
+    def stop(self) -> None:
+        """It has no threads."""
 
     def _check(self, frame: Frame) -> None:
         last, self._last = self._last, frame
@@ -163,13 +137,3 @@ class FrameWriter:
                 f"the frame at {frame.t} us has shape {frame.pixels.shape}, and those before it "
                 f"{last.pixels.shape}; a stream has one size"
             )
-
-    def _copy(self, video: EncodedVideo) -> Part:
-        part, (t, pts, is_key) = self._new_part(), video.frames
-        array = part.array("video", np.uint8, (_VIDEO_CHUNK_BYTES,))
-        with video.path.open("rb") as file:
-            while data := file.read(_VIDEO_CHUNK_BYTES):
-                array.append(np.frombuffer(data, np.uint8))
-        part.write("t", t)
-        part.write("packets", np.stack([pts, is_key], -1))
-        return part.seal(len(t), int(t[0]), int(t[-1]), kind="video")

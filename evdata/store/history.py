@@ -16,6 +16,7 @@ _Record = TypeVar("_Record", bound=Model)
 
 FOLDERS = ("expired", "recordings", "records", "tags", "versions")
 TAKES_FOLDER = ".takes"
+"""Holds a folder for each open take, out of reach of `gc`."""
 _BUCKET = TypeAdapter(dict[str, Digest])
 
 

@@ -1,6 +1,5 @@
 """Rewrites stored video without encoding it again, so that every pixel stays the same."""
 
-import io
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,8 @@ from evdata.core.errors import CorruptError
 from evdata.core.samples import Frame
 from evdata.formats.source import EncodedVideo, VideoIndex
 from evdata.formats.video import VideoReader, open_container
-from evdata.store.frame_stream import ArrayFile, FrameWriter
+from evdata.store import video_part
+from evdata.store.frame_stream import FrameWriter
 from evdata.store.parts import PartReader, PartWriter
 from evdata.store.records import Part
 
@@ -25,7 +25,7 @@ _PLAIN_TAGS = {
 
 def has_extras(part: PartReader) -> bool:
     """Whether a video holds more than pictures: sound, telemetry, or tags such as a place."""
-    with open_container(_file(part), export_xmp="1") as container:
+    with open_container(video_part.as_file(part), export_xmp="1") as container:
         tags = {tag.lower() for tag in (*container.metadata, *container.streams[0].metadata)}
         return len(container.streams) > 1 or not tags <= _PLAIN_TAGS
 
@@ -34,13 +34,12 @@ def remuxed(
     part: PartReader, first: int, stop: int, new_part: Callable[[], PartWriter]
 ) -> tuple[Part, ...]:
     """Some of a video's frames, with those that they are decoded from and with nothing else."""
-    pts, is_key = part["packets"].rows().T
-    index, writer = VideoIndex(part["t"].rows(), pts, is_key != 0), FrameWriter(new_part)
-    original = VideoReader(_file(part), index, part.part.path)
+    index, writer = video_part.index(part), FrameWriter(new_part)
+    original = video_part.reader(part)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "video")
         try:
-            kept = _copy_packets(_file(part), path, index, first, stop)
+            kept = _copy_packets(video_part.as_file(part), path, index, first, stop)
             with path.open("rb") as file:
                 copy = VideoReader(file, kept, part.part.path)
                 ends = 0, stop - first - 1
@@ -55,10 +54,6 @@ def remuxed(
     return writer.close()
 
 
-def _file(part: PartReader) -> IO[bytes]:
-    return io.BufferedReader(ArrayFile(part["video"]), part["video"].chunk_rows)
-
-
 def _copy_packets(
     file: IO[bytes], to: Path, index: VideoIndex, first: int, stop: int
 ) -> VideoIndex:
@@ -70,13 +65,13 @@ def _copy_packets(
         with av.open(str(to), "w", muxer, container_options={"fflags": "+bitexact"}) as out:
             target = out.add_stream_from_template(stream, opaque=True)
             for packet in source.demux(stream):
-                if missing and packet.size and (written or not len(key) or packet.pts == key[0]):
+                if not missing:
+                    break
+                if packet.size and (written or not len(key) or packet.pts == key[0]):
                     written.append(packet.pts)
                     missing.discard(packet.pts)
                     packet.stream = target
                     out.mux(packet)
-                elif not missing:
-                    break
     # A container may count time in its own way, so ask it what became of each timestamp.
     with av.open(str(to), "r") as result:
         stamps = dict(zip(written, (p.pts for p in result.demux(video=0) if p.size), strict=True))

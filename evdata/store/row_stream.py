@@ -56,6 +56,9 @@ class RowWriter:
         self._held, self._count = [], 0
         return tuple(self._sealed)
 
+    def stop(self) -> None:
+        """It has no threads."""
+
 
 def _in_time_order(blocks: list[Rows]) -> Rows:
     rows = np.concatenate(blocks)

@@ -1,5 +1,6 @@
 """The few file operations that a dataset needs, and their form on local disk."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -14,12 +15,10 @@ from evdata.core.lazy import load, require_extra
 BULK_BYTES = 1 << 24
 """Reads this long are for checking and copying whole files, and go past any cache."""
 
+_NO_LINKS = errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS
+"""What `link` answers on exFAT, the usual format of portable drives, and on some network shares."""
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_BACK_ENDS = {
-    "http": "backends.web:WebStorage",
-    "https": "backends.web:WebStorage",
-    "hf": "backends.web:HubStorage",
-}
+_BACK_ENDS = {"http": "web:WebStorage", "https": "web:WebStorage", "hf": "web:HubStorage"}
 
 
 class FileInfo(NamedTuple):
@@ -76,7 +75,8 @@ def storage_at(location: str) -> Storage:
         return LocalStorage(location)
     if scheme in ("hf", "s3"):
         require_extra("publish")
-    return load(f"evdata.store.{_BACK_ENDS.get(scheme, 'backends.remote:RemoteStorage')}")(location)
+    back_end = _BACK_ENDS.get(scheme, "remote:RemoteStorage")
+    return load(f"evdata.store.backends.{back_end}")(location)
 
 
 class LocalStorage(Storage):
@@ -134,7 +134,9 @@ class LocalStorage(Storage):
         try:
             try:
                 os.link(self._root / draft, self._root / key)
-            except PermissionError:  # exFAT, the usual format of portable drives, has no links
+            except OSError as error:
+                if error.errno not in _NO_LINKS:
+                    raise
                 self._write(key, data)
         except FileExistsError:
             return False

@@ -1,6 +1,7 @@
 """Moves parts between storages, checking each file on the way."""
 
 import hashlib
+from collections import deque
 from collections.abc import Container, Iterator
 
 from evdata.core.errors import CorruptError
@@ -23,6 +24,14 @@ def checked_blocks(storage: Storage, key: str, sha256: str) -> Iterator[bytes]:
         raise CorruptError(f"{storage.location}/{key} is missing; restore it from a copy") from None
     if state.hexdigest() != sha256:
         raise CorruptError(f"{storage.location}/{key} is damaged; restore it from a copy")
+
+
+def is_intact(storage: Storage, key: str, sha256: str) -> bool:
+    try:
+        deque(checked_blocks(storage, key, sha256), maxlen=0)
+    except CorruptError:
+        return False
+    return True
 
 
 def send(part: Part, source: Storage, dest: Storage, path: str, there: Container[str]) -> list[int]:

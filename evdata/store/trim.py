@@ -1,26 +1,27 @@
 """Cuts a recording down to one stretch. Only the parts at its two ends are written again."""
 
-from contextlib import ExitStack
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from evdata.core.errors import FormatError
-from evdata.core.samples import Frame
+from evdata.core.samples import ROW_TYPES, Frame
+from evdata.formats.source import Payload
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.events.stream import EventStream
-from evdata.store.events.writer import EventWriter
-from evdata.store.frame_stream import FrameStream, FrameWriter
+from evdata.store.frame_stream import FrameStream
 from evdata.store.parts import PartReader
 from evdata.store.record_edits import for_each, settled, with_faults
 from evdata.store.recording import Recording
 from evdata.store.records import Part, Provenance, RecordingRecord
 from evdata.store.remux import remuxed
 from evdata.store.reviews import restricted
-from evdata.store.row_stream import RowStream, RowWriter
+from evdata.store.row_stream import RowStream
 from evdata.store.stages import Trim
+from evdata.store.writing import write_parts
 
 _BLOCK_EVENTS = 1 << 20
 _FOREVER = 1 << 60
@@ -97,25 +98,19 @@ def _cut(recording: Recording, name: str, part: Part, t0: int, t1: int) -> tuple
         return ()
     if t0 <= part.t_first and part.t_last < t1:
         return (part,)
-    storage, kind = recording.dataset.history.storage, part.attributes["kind"]
-    alone = storage, name, recording.record.streams[name].model_copy(update={"parts": (part,)})
+    storage, stream = recording.dataset.history.storage, recording.record.streams[name]
+    alone = storage, name, stream.model_copy(update={"parts": (part,)})
     new_part = partial(recording.dataset.new_part, recording.name, name)
-    if kind == "events":
-        events, writer = EventStream(*alone), EventWriter(new_part)
-        first, stop = events.count_before(t0), events.count_before(t1)
-        with ExitStack() as threads:
-            threads.callback(writer.stop)
-            for start in range(first, stop, _BLOCK_EVENTS):
-                writer.append(events.rows(start, min(start + _BLOCK_EVENTS, stop)))
-            return writer.close()
-    if kind == "rows":
-        rows = RowWriter(new_part)
-        rows.append(RowStream(*alone).window(t0, t1))
-        return rows.close()
-    frames, pictures = FrameStream(*alone), FrameWriter(new_part)
-    first, stop = np.searchsorted(frames.times, [t0, t1]).tolist()
-    if kind == "video" and first < stop:
-        return remuxed(PartReader(storage, part), first, stop, new_part)
-    for number in range(first, stop):
-        pictures.append(Frame(int(frames.times[number]), frames[number]))
-    return pictures.close()
+    kept: Iterable[Payload]
+    if stream.kind == "events":
+        windows = EventStream(*alone).windows(count=_BLOCK_EVENTS, span=(t0, t1))
+        kept = (window.events() for window in windows)
+    elif stream.kind in ROW_TYPES:
+        kept = [RowStream(*alone).window(t0, t1)]
+    else:
+        frames = FrameStream(*alone)
+        first, stop = np.searchsorted(frames.times, [t0, t1]).tolist()
+        if part.attributes["kind"] == "video" and first < stop:
+            return remuxed(PartReader(storage, part), first, stop, new_part)
+        kept = (Frame(int(frames.times[n]), frames[n]) for n in range(first, stop))
+    return write_parts(stream.kind, kept, new_part)

@@ -5,8 +5,7 @@ from evdata.core.errors import CorruptError
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.stages import Verify
-from evdata.store.storage import Storage
-from evdata.store.transfer import checked_blocks
+from evdata.store.transfer import is_intact
 
 
 def verify(dataset: Dataset, options: Verify) -> Outcome:
@@ -16,22 +15,14 @@ def verify(dataset: Dataset, options: Verify) -> Outcome:
         files |= {f"{p.path}/{name}": sha256 for p in parts for name, sha256 in p.files.items()}
     for name in dataset.root.rigs:
         dataset.rig(name)
+    storage = dataset.history.storage
     problems = [
-        f"{key} {problem}"
+        f"{key} is {'damaged' if storage.exists(key) else 'missing'}"
         for key, sha256 in progress.track(files.items(), "verify")
-        if (problem := _problem(dataset.history.storage, key, sha256))
+        if not is_intact(storage, key, sha256)
     ]
     if problems:
         raise CorruptError(f"in {dataset.location}, {'; '.join(problems)}; restore from a copy")
     return Outcome(
         f"all {len(files):,} files of version {dataset.version} are intact", {"files": len(files)}
     )
-
-
-def _problem(storage: Storage, key: str, sha256: str) -> str | None:
-    try:
-        for _ in checked_blocks(storage, key, sha256):
-            pass
-    except CorruptError:
-        return "is damaged" if storage.exists(key) else "is missing"
-    return None

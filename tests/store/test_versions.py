@@ -1,5 +1,7 @@
+import errno
 import json
 import multiprocessing
+import os
 
 import pytest
 
@@ -67,3 +69,15 @@ def test_an_edited_record_is_noticed(pair):
     record.write_text(record.read_text().replace('"count":25', '"count":24'))
     with pytest.raises(EvdataError, match="is damaged"):
         evdata.open(pair)["take"]
+
+
+@pytest.mark.parametrize("code", [errno.EPERM, errno.ENOTSUP], ids=["Linux", "macOS"])
+def test_a_drive_without_links_takes_commits_and_never_replaces_one(pair, monkeypatch, code):
+    def link(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "link", link)
+    first, second = evdata.open(pair), evdata.open(pair)
+    first.commit(Change({"take": {"meta/day": "tue"}}), "first")
+    assert second.history.advance(second.root, "second") is None
+    assert evdata.open(pair)["take"].meta == {"day": "tue"}

@@ -65,11 +65,8 @@ class EventStream(StreamReader):
 
     def rows(self, start: int, stop: int) -> Events:
         """The events numbered from `start` up to `stop`."""
-        pieces, events, done = (
-            self._pieces(start, stop),
-            Events.allocate(stop - start, self.size),
-            0,
-        )
+        pieces = self._pieces(start, stop)
+        events, done = Events.allocate(stop - start, self.size), 0
         for part, first, end in pieces:
             part.read_times(first, end, events.t[done:])
             part.read_addresses(first, end, events, done)

@@ -14,7 +14,6 @@ from evdata.core.model import Model
 from evdata.store.records import Part, Stream
 from evdata.store.takes.records import BadInterval, Take
 
-"""Holds a folder for each open take, out of reach of `gc`."""
 JOURNAL, RESERVE = "journal", "reserve"
 
 

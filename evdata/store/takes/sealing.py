@@ -2,7 +2,8 @@
 
 import shutil
 from collections import defaultdict, deque
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,14 +18,13 @@ from evdata.core.samples import ROW_TYPES
 from evdata.store.change import Change
 from evdata.store.dataset import Dataset
 from evdata.store.events.codec import address_layout
-from evdata.store.events.writer import EventWriter
 from evdata.store.history import TAKES_FOLDER
 from evdata.store.parts import PartWriter
 from evdata.store.records import Part, Stream
 from evdata.store.storage import LocalStorage
 from evdata.store.takes import journal as log
 from evdata.store.takes.records import BadInterval, joined
-from evdata.store.writing import writer_for
+from evdata.store.writing import write_parts
 
 LOOSE_EVENT = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
 
@@ -133,16 +133,16 @@ class _Logged:
                 (folder / key).rename(root / key)
             part = logged if isinstance(logged, Part) else _sealed(root, self.stream, logged)
             parts += [part] if part else []
-        count = sum(part.count for part in parts)
-        writer = writer_for(self.stream.kind, partial(dataset.new_part, folder.name, name))
-        with ExitStack() as threads:
-            if isinstance(writer, EventWriter):
-                threads.callback(writer.stop)
-            for loose in self.loose:
-                if loose.start <= count:
-                    writer.append(self._samples(loose)[count - loose.start :])
-                    count = loose.start + loose.count
-            return *parts, *writer.close()
+        rest = self._loose_after(sum(part.count for part in parts))
+        new_part = partial(dataset.new_part, folder.name, name)
+        return *parts, *write_parts(self.stream.kind, rest, new_part)
+
+    def _loose_after(self, count: int) -> Iterator[Events | np.ndarray]:
+        """The samples that follow the first `count` with no gap."""
+        for loose in self.loose:
+            if loose.start <= count:
+                yield self._samples(loose)[count - loose.start :]
+                count = loose.start + loose.count
 
     def _samples(self, loose: log.Loose) -> Events | np.ndarray:
         dtype = ROW_TYPES.get(self.stream.kind, LOOSE_EVENT)

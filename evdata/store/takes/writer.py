@@ -90,9 +90,10 @@ class TakeWriter:
 
     def sync(self) -> None:
         """Wait until the drive has all that was written, as a power cut demands."""
-        parts = [part for parts in self._parts.values() for part in parts if not part.is_sealed]
-        for path in [*(self.folder / a.shard for p in parts for a in p.arrays), self.journal.path]:
+        unsealed = [part for part in self._all_parts() if not part.is_sealed]
+        for path in [self.folder / array.shard for part in unsealed for array in part.arrays]:
             _sync(path)
+        _sync(self.journal.path)
 
     def close(self, reason: str = "") -> None:
         """Seal and commit the take. A `reason` marks it as interrupted."""
@@ -103,15 +104,17 @@ class TakeWriter:
                 with suppress(OSError):
                     if not reason:
                         writer.close()
-                if isinstance(writer, EventWriter):
-                    writer.stop()
-            for array in (a for parts in self._parts.values() for p in parts for a in p.arrays):
+                writer.stop()
+            for array in (array for part in self._all_parts() for array in part.arrays):
                 with suppress(OSError):
                     array.abandon()
             with one_at_a_time(local_root(self._dataset)):
                 seal(self._dataset, self.journal, reason)
         finally:
             self.journal.close()
+
+    def _all_parts(self) -> list["_OpenPart"]:
+        return [part for parts in self._parts.values() for part in parts]
 
     def _new_part(self, stream: str) -> PartWriter:
         folder = f"recordings/{self.name}/{stream}"
