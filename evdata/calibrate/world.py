@@ -64,7 +64,9 @@ def set_world(dataset: Dataset, options: RigWorld) -> Outcome:
         pixels = {stream: _corners(stream, text) for stream, text in options.corners.items()}
     world_from_rig, error_px = _fit(rig, target, pixels)
     base = stored if stored and stored.camera_from_rig else rig
-    rig = base.model_copy(update={"world_from_rig": world_from_rig.tolist()}).replacing(stored)
+    table_m = (options.length_m, options.width_m) if options.corners else None
+    world = {"world_from_rig": world_from_rig.tolist(), "table_m": table_m}
+    rig = base.model_copy(update=world).replacing(stored)
     places = {n: rig.world_from(n)[:3, 3].round(4).tolist() for n in rig.camera_from_rig}
     where = "; ".join(
         "{} is at ({:.3f}, {:.3f}, {:.3f}) m".format(n, *p) for n, p in places.items()

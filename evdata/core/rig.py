@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field, PositiveFloat
 
 from evdata.core.camera import Camera, Floats
 from evdata.core.errors import NotReadyError, not_found
@@ -18,6 +19,10 @@ class Rig(Model):
     """4x4 transforms, in metres. A camera of which only the lens is known has none."""
     world_from_rig: list[list[float]] | None = None
     """Set by `evdata rig world`, for cameras that stand still."""
+    table_m: tuple[PositiveFloat, PositiveFloat] | None = Field(
+        None, exclude_if=lambda size: size is None
+    )
+    """The length and width of the table, where its corners set the world frame."""
     frame: str = ""
     """Names the rig's frame where files of one camera each share it, so that they can be joined."""
     revision: int = 1

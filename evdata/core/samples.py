@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Kind = Literal["events", "frames", "depth", "imu", "triggers", "poses", "commands"]
+Kind = Literal["events", "frames", "depth", "imu", "triggers", "poses", "commands", "positions"]
 CAMERA_KINDS = ("events", "frames", "depth")
 
 Image = NDArray[np.uint8]
@@ -28,11 +28,15 @@ POSE = np.dtype([("t", "<i8"), ("position", "<f8", 3), ("orientation", "<f8", 4)
 COMMAND = np.dtype([("t", "<i8"), ("velocity", "<f4", 3), ("angular_velocity", "<f4", 3)])
 """In m/s and rad/s."""
 
+POSITION = np.dtype([("t", "<i8"), ("position", "<f8", 3)])
+"""Where a tracking system saw something, in metres in the world frame."""
+
 ROW_TYPES: dict[Kind, np.dtype[Any]] = {
     "imu": IMU,
     "triggers": TRIGGER,
     "poses": POSE,
     "commands": COMMAND,
+    "positions": POSITION,
 }
 
 

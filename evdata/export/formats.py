@@ -1,10 +1,12 @@
 """The formats that can be exported, without importing their writers."""
 
 from importlib.metadata import entry_points
-from typing import NamedTuple, get_args
+from typing import TYPE_CHECKING, NamedTuple
 
 from evdata.core.errors import NotFoundError
-from evdata.core.samples import CAMERA_KINDS, Kind
+
+if TYPE_CHECKING:
+    from evdata.core.samples import Kind
 
 ENTRY_POINTS = "evdata.export_formats"
 
@@ -16,7 +18,7 @@ class FileFormat(NamedTuple):
     suffix: str
     writer: str
     """Called with a path and a `Source`."""
-    holds: tuple[Kind, ...] = ("events",)
+    holds: tuple["Kind", ...] = ("events",)
     one_camera: bool = True
     """Whether a file takes only one stream of each kind, and needs events."""
 
@@ -29,8 +31,8 @@ class SetFormat(NamedTuple):
     """Called with an empty folder and a `Selection`. Returns how many instants each split got."""
 
 
-_ALL = get_args(Kind)
-_CAMERAS = tuple(kind for kind in _ALL if kind in CAMERA_KINDS)
+_CAMERAS: tuple["Kind", ...] = ("events", "frames", "depth")
+_IN_BAGS: tuple["Kind", ...] = (*_CAMERAS, "imu", "triggers", "poses", "commands")
 PREVIEW = FileFormat("mp4", ".mp4", "evdata.export.preview:write_preview", _CAMERAS, False)
 """Its writer needs random access, and so takes the recording in place of a `Source`."""
 
@@ -45,8 +47,8 @@ FORMATS = (
     FileFormat("dat", ".dat", "evdata.formats.prophesee.dat:write_dat"),
     FileFormat("csv", ".csv", "evdata.formats.tables.text_events:write_csv"),
     FileFormat("dsec", ".h5", "evdata.formats.sequences.dsec_events:write_dsec"),
-    FileFormat("bag", ".bag", "evdata.formats.bags.writing:write_ros1", _ALL, False),
-    FileFormat("mcap", ".mcap", "evdata.formats.bags.writing:write_mcap", _ALL, False),
+    FileFormat("bag", ".bag", "evdata.formats.bags.writing:write_ros1", _IN_BAGS, False),
+    FileFormat("mcap", ".mcap", "evdata.formats.bags.writing:write_mcap", _IN_BAGS, False),
     PREVIEW,
     SetFormat("yolo", "evdata.export.image_sets:write_yolo_set"),
     SetFormat("coco", "evdata.export.image_sets:write_coco_set"),
@@ -54,6 +56,8 @@ FORMATS = (
     SetFormat("prophesee", "evdata.export.event_sets:write_prophesee_set"),
     SetFormat("rvt", "evdata.export.event_sets:write_rvt_set"),
     SetFormat("evfly", "evdata.export.evfly:write_evfly_set"),
+    SetFormat("circles", "evdata.export.tables:write_circles_set"),
+    SetFormat("tracks", "evdata.export.tables:write_tracks_set"),
 )
 
 

@@ -133,6 +133,9 @@ def _identity(
             ]
             for name in usual or recording.labels:
                 keys += [f"labels/{name}", *recording.labels.stale(name)]
+        if kind.name == "tracks":
+            for name in recording.tracks:
+                keys += [f"tracks/{name}", *recording.tracks.stale(name)]
         inputs[recording.name] = (
             {key: recording.fingerprint(key) for key in [*keys, "rig"]},
             [recording.clock(name) for name in recording],

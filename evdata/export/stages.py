@@ -21,7 +21,7 @@ class Export(RecordingOptions):
     streams: Names = []
     """The streams to write, as events,rgb. By default, all that the format holds."""
     labels: str | None = None
-    """The label set to write or draw. By default `events`, or the only one."""
+    """The label set to write or draw. By default `events`, or the only one; of tracks, `ball`."""
     classes: Names = []
     """The classes to keep in a training set, in the order of their ids."""
     window_us: int = Field(33_333, gt=0, le=10_000_000)

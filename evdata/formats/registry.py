@@ -13,6 +13,7 @@ from evdata.formats.format import Format
 
 ENTRY_POINTS = "evdata.formats"
 _HEAD_BYTES = 1 << 16
+_TEXT = rb"[^\x00-\x08\x0e-\x1f]*\Z"
 
 FORMATS = (
     Format(
@@ -50,10 +51,12 @@ FORMATS = (
 )
 UNMARKED = (
     Format(
-        "event text",
-        rb"[^\x00-\x08\x0e-\x1f]*\Z",
-        "evdata.formats.tables.text_events:open_event_table",
+        "position text",
+        _TEXT,
+        "evdata.formats.positions:open_positions",
+        "evdata.formats.positions:is_positions",
     ),
+    Format("event text", _TEXT, "evdata.formats.tables.text_events:open_event_table"),
     Format("N-MNIST", rb"", "evdata.formats.nmnist:open_nmnist", "evdata.formats.nmnist:is_nmnist"),
 )
 """Formats with no mark of their own, which are tried after other packages' too."""

@@ -174,9 +174,19 @@ def _labels(recordings: Sequence[Recording]) -> str:
         )
         for name, total in sums.items()
     ]
-    return _table(
-        ("Set", "Boxes by class", "By origin", "Made by", "Time reviewed by people"), rows
-    )
+    header = "Set", "Boxes by class", "By origin", "Made by", "Time reviewed by people"
+    return "\n\n".join(filter(None, [_table(header, rows), _tracks(recordings)]))
+
+
+def _tracks(recordings: Sequence[Recording]) -> str:
+    counts, stages = Counter[str](), defaultdict(list)
+    for record in (recording.record for recording in recordings):
+        for name, layer in record.tracks.items():
+            counts[name] += layer.part.count
+            if made := record.provenance.get(f"tracks/{name}"):
+                stages[name].append(made.stage)
+    rows = [(name, count, _some(stages[name])) for name, count in counts.items()]
+    return _table(("3D tracks", "States", "Made by"), rows)
 
 
 def _duration(recordings: Sequence[Recording]) -> str:

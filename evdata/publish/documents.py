@@ -18,7 +18,7 @@ _COLUMNS = {
     "name": ("Text", "The stream or label set."),
     "kind": (
         "Text",
-        "The stream's kind; or labels; or edits, which replace labels in their spans.",
+        "The stream's kind; labels; 3D tracks; or edits, which replace labels in their spans.",
     ),
     "path": ("Text", "The Zarr v3 group, from the top of the release."),
     "count": ("Integer", "Its events, frames, rows or boxes."),
@@ -72,7 +72,8 @@ def _rows(recordings: Sequence[Recording]) -> Iterator[list[Any]]:
     for recording in recordings:
         record = recording.record
         holders: list[Any] = [(n, s.kind, n, s.parts) for n, s in record.streams.items()]
-        for kind, layers in ("labels", record.labels), ("edits", record.edits):
+        for kind in ("labels", "edits", "tracks"):
+            layers = getattr(record, kind)
             holders += [(name, kind, layer.stream, [layer.part]) for name, layer in layers.items()]
         for name, kind, stream, parts in holders:
             clock = recording.clock(stream)

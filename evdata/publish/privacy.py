@@ -32,6 +32,7 @@ _PLAIN_SECTIONS = {
     "rig",
     "split",
     "streams",
+    "tracks",
     "true_clocks",
 }
 """These hold only numbers, fixed words, and the names that things are found by."""
@@ -66,6 +67,7 @@ def reduced(recording: Recording, without: list[str]) -> RecordingRecord:
     keys = {f"{section}/{name}" for section in ("labels", "edits", "reviews") for name in sets}
     keys |= {f"{section}/{name}" for section in ("streams", "alignments") for name in gone}
     keys |= {f"alignments/{name}" for name, each in record.alignments.items() if each.onto in gone}
+    keys |= {f"tracks/{name}" for name, layer in record.tracks.items() if layer.stream in gone}
     keys |= {word for word in without if word.startswith("meta/")}
     for key in entries_of(record):
         if key.removeprefix("provenance/") in keys:

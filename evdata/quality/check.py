@@ -41,7 +41,7 @@ def examine(recording: Recording, surveys: dict[str, Survey] | None) -> list[Fin
     for name in recording.labels:
         stale = list(labels.staleness(recording, name))
         findings += stale or (labels.empty_boxes(recording, name) if surveys else ())
-    return findings
+    return [*findings, *labels.stale_tracks(recording)]
 
 
 def together(dataset: Dataset, names: list[str], marks: across.Marks) -> list[Finding]:

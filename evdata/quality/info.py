@@ -72,6 +72,10 @@ def describe_recording(recording: Recording) -> dict[str, Any]:
         "bytes": sum(about["bytes"] for about in streams.values()),
         "streams": streams,
         "labels": labels,
+        "tracks": {
+            name: {"states": layer.part.count, "stale": recording.tracks.stale(name)}
+            for name, layer in record.tracks.items()
+        },
     }
 
 
@@ -89,6 +93,10 @@ def _describe_dataset(dataset: Dataset) -> Outcome:
         lines += _stream_lines(facts["streams"])
         lines += [f"  own rig: {_cameras(rig)}" for rig in recording.record.own_rigs.values()]
         lines += _label_lines(facts["labels"])
+        lines += [
+            f"  tracks {name}: {about['states']:,} states in 3D{_stale_words(about)}"
+            for name, about in facts["tracks"].items()
+        ]
         notes = (note for about in facts["streams"].values() for note in about["notes"])
         lines += [f"  note: {note}" for note in dict.fromkeys(notes)]
     facts = {
@@ -157,9 +165,12 @@ def _stream_lines(streams: dict[str, dict[str, Any]]) -> Iterator[str]:
 
 def _label_lines(labels: dict[str, dict[str, Any]]) -> Iterator[str]:
     for name, about in labels.items():
-        stale = f"  STALE: {', '.join(about['stale'])} changed" if about.get("stale") else ""
         boxes, classes = counted(about["boxes"], "box"), ", ".join(about["classes"])
-        yield f"  labels {name}: {boxes} on {about['stream']} ({classes}){stale}"
+        yield f"  labels {name}: {boxes} on {about['stream']} ({classes}){_stale_words(about)}"
+
+
+def _stale_words(about: dict[str, Any]) -> str:
+    return f"  STALE: {', '.join(about['stale'])} changed" if about.get("stale") else ""
 
 
 def _cameras(rig: Rig) -> str:

@@ -22,9 +22,16 @@ def staleness(recording: Recording, name: str) -> Iterator[Finding]:
         labels = recording.labels[name]
         message = f"{', '.join(dict.fromkeys(changed))} changed after the labels {name} were made"
         span = (labels.spans[0, 0], labels.spans[-1, 1]) if len(labels.spans) else None
-        yield found(
-            "stale-labels", recording, labels.stream, message, _again(recording, name), span
-        )
+        fix = _again(recording, f"labels/{name}")
+        yield found("stale-labels", recording, labels.stream, message, fix, span)
+
+
+def stale_tracks(recording: Recording) -> Iterator[Finding]:
+    for name, layer in recording.record.tracks.items():
+        if changed := recording.tracks.stale(name):
+            message = f"{', '.join(changed)} changed after the 3D tracks {name} were made"
+            fix = _again(recording, f"tracks/{name}")
+            yield found("stale-labels", recording, layer.stream, message, fix)
 
 
 def empty_boxes(recording: Recording, name: str) -> Iterator[Finding]:
@@ -65,9 +72,9 @@ def _support(stream: EventStream, labels: Labels) -> np.typing.NDArray[np.int64]
     return np.array(support, np.int64)
 
 
-def _again(recording: Recording, name: str) -> str:
+def _again(recording: Recording, entry: str) -> str:
     """The command that made a set, with the options that it had."""
-    made, words = recording.record.provenance[f"labels/{name}"], []
+    made, words = recording.record.provenance[entry], []
     for key, value in made.options.items():
         flag = "from" if key == "source" else key.replace("_", "-")
         if value is False:

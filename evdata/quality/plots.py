@@ -22,7 +22,7 @@ _RATE_POINTS, _MAX_BARS = 600, 300
 
 def timeline(recording: Recording, surveys: dict[str, Survey], findings: list[Finding]) -> str:
     """The event rates, over a lane for each stream and label set, with the findings in red."""
-    lanes = len(recording) + len(recording.labels)
+    lanes = len(recording) + len(recording.labels) + len(recording.tracks)
     heights = [1.2] * bool(surveys) + [0.24 * lanes]
     figure = Figure((10, sum(heights) + 0.55), layout="constrained")
     *rates, axes = figure.subplots(
@@ -53,6 +53,9 @@ def timeline(recording: Recording, surveys: dict[str, Survey], findings: list[Fi
         bars(lane, labels.stream, labels.spans, _GREY)
         bars(lane, labels.stream, spans_around(np.unique(labels.boxes["t"]), labels.times), _GREEN)
     names = [*recording, *(f"labels {name}" for name in recording.labels)]
+    for name, layer in recording.record.tracks.items():
+        bars(len(names), layer.stream, spans_around(recording.tracks[name]["t"]), _GREEN)
+        names.append(f"tracks {name}")
     axes.set_yticks(range(lanes), names)
     axes.set(xlabel="seconds", ylim=(lanes - 0.5, -0.5), xmargin=0.01)
     for each in (*rates, axes):

@@ -10,6 +10,7 @@ from evdata.core.boxes import BOX, NO_TRACK, corners, iou
 from evdata.core.labels import Labels
 from evdata.core.rig import Rig
 from evdata.core.samples import Rows
+from evdata.core.tracks import states_at
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.dataset import open as open_dataset
@@ -69,6 +70,8 @@ def _changes(old: Recording, new: Recording) -> dict[str, Any]:
         if section in ("labels", "edits"):
             sets = (side.labels.own(name) if name in side.labels else None for side in (old, new))
             changes[f"labels/{name}"] = changes.get(f"labels/{name}") or _label_changes(*sets)
+        elif section == "tracks":
+            changes[key] = _track_change(old.tracks.get(name), new.tracks.get(name))
         elif section == "split":
             changes[key] = f"{old.split or 'none'} -> {new.split or 'none'}"
         elif section in ("streams", "clocks", "meta", "rig"):
@@ -113,7 +116,18 @@ def _rig_change(old: Rig | None, new: Rig | None) -> str:
             if not np.allclose(step, np.eye(4)):
                 shift = 1000 * np.linalg.norm(step[:3, 3])
                 words.append(f"{name} moved {shift:.1f} mm and {turn:.2f} deg")
-    return "; ".join(words + ["world frame"] * (old.world_from_rig != new.world_from_rig))
+    is_same_world = (old.world_from_rig, old.table_m) == (new.world_from_rig, new.table_m)
+    return "; ".join(words + ["world frame"] * (not is_same_world))
+
+
+def _track_change(old: Rows | None, new: Rows | None) -> str:
+    counts = " -> ".join("none" if rows is None else f"{len(rows):,}" for rows in (old, new))
+    if old is None or new is None:
+        return f"{counts} states"
+    shifts = np.linalg.norm(states_at(old, new["t"], ("position",)) - new["position"], axis=1)
+    shared = shifts[np.isfinite(shifts)]
+    moved = f", moved by {1000 * shared.mean():.2f} mm on average" if len(shared) else ""
+    return f"{counts} states{moved}"
 
 
 def _label_changes(old: Labels | None, new: Labels | None) -> dict[str, int]:

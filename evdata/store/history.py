@@ -164,7 +164,7 @@ def _bucket_from(data: bytes) -> dict[str, str]:
 
 def _recording_from(data: bytes) -> RecordingRecord:
     record = RecordingRecord.model_validate_json(data)
-    for name in (*record.streams, *record.labels, *record.edits):
+    for name in (*record.streams, *record.labels, *record.edits, *record.tracks):
         check_name("stream", name)
     return record
 

@@ -88,7 +88,8 @@ class LabelSets(Mapping[str, Labels]):
     def stale(self, name: str, _visited: tuple[str, ...] = ()) -> list[str]:
         """What has changed, directly or further back, since a set was computed."""
         key = f"labels/{name}"
-        changed = self._recording.changed_inputs(key)
+        # Edits outdate the 3D tracks that were made along with a set, but not the set itself.
+        changed = [k for k in self._recording.changed_inputs(key) if not k.startswith("edits/")]
         made = self._recording.record.provenance.get(key)
         for section, _, source in (k.partition("/") for k in (made.inputs if made else ())):
             if section == "labels" and source not in _visited:

@@ -16,6 +16,7 @@ from evdata.core.rig import Rig
 from evdata.core.samples import ROW_TYPES, Image, Kind, Rows
 from evdata.store.label_sets import LabelSets
 from evdata.store.records import RecordingRecord
+from evdata.store.track_sets import TrackSets
 
 if TYPE_CHECKING:
     from evdata.store.dataset import Dataset
@@ -62,7 +63,7 @@ class Recording(Mapping[str, Any]):
 
     def __init__(self, dataset: "Dataset", name: str) -> None:
         self.dataset, self.name = dataset, name
-        self.labels = LabelSets(self)
+        self.labels, self.tracks = LabelSets(self), TrackSets(self)
         self._streams: dict[tuple[str, Clock], Any] = {}
         self._record_of = dataset.root, dataset.record(name)
 
@@ -233,6 +234,9 @@ class Recording(Mapping[str, Any]):
         if key == "rig":
             rig = self.known_rig
             return digest(rig and [rig.cameras, rig.camera_from_rig])
+        if key == "world":
+            rig = self.known_rig
+            return digest(rig and [rig.world_from_rig, rig.table_m])
         if key == "streams":
             return digest({name: stream.content for name, stream in record.streams.items()})
         if section == "labels":

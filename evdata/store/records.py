@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from evdata.core.alignment import Alignment, SyncCurve
 from evdata.core.clock import Clock
@@ -172,6 +172,8 @@ class RecordingRecord(Model):
     labels: dict[str, LabelLayer] = {}
     edits: dict[str, LabelLayer] = {}
     """What people wrote, laid over the label set of the same name."""
+    tracks: dict[str, LabelLayer] = Field({}, exclude_if=lambda sets: not sets)
+    """3D tracks. A record without any leaves the field out, so that evdata 0.1 still reads it."""
     reviews: dict[str, ReviewLog] = {}
     """Who reviewed which stretches of each label set."""
     provenance: dict[str, Provenance] = {}

@@ -1,4 +1,4 @@
-"""Streams of small timed samples: IMU, triggers, poses and commands."""
+"""Streams of small timed samples: IMU, triggers, poses, commands and positions."""
 
 from collections.abc import Callable
 from functools import cached_property

@@ -88,6 +88,15 @@ def _trimmed(recording: Recording, span: tuple[int, int]) -> RecordingRecord:
                     labels = restricted(recording.labels.read_layer(layer), np.array([[t0, t1]]))
                     cut = recording.labels.store_own(label_set, labels) if kept else None
                     record = record.with_entry(f"{section}/{label_set}", cut)
+    for name, layer in record.tracks.items():
+        rows = recording.tracks[name]
+        rows = rows[slice(*rows["t"].searchsorted(span))]
+        cut = (
+            recording.tracks.store(name, rows, layer.stream)
+            if layer.stream in record.streams
+            else None
+        )
+        record = record.with_entry(f"tracks/{name}", cut)
     record = settled(recording, record)
     return with_faults(record, lambda f: f.t0 < own[f.stream][1] and own[f.stream][0] < f.t1)
 

@@ -74,9 +74,18 @@ def find_columns(names: Sequence[str]) -> tuple[list[int], str | None] | None:
     }
     if len(found) < len(_NAMES):
         return None
-    suffix = found["t"][1]["unit"] or ""
-    unit = next((u for u, spellings in _UNITS.items() if re.fullmatch(spellings, suffix)), None)
-    return [position for position, _ in found.values()], unit
+    return [position for position, _ in found.values()], _stated_unit(found["t"][1])
+
+
+def find_time(names: Sequence[str]) -> tuple[int, str | None] | None:
+    """The position of t among some names, and the unit that its name states."""
+    matches = ((n, re.fullmatch(_NAMES["t"], name.lower())) for n, name in enumerate(names))
+    return next(((position, _stated_unit(match)) for position, match in matches if match), None)
+
+
+def _stated_unit(name: re.Match[str]) -> str | None:
+    suffix = name["unit"] or ""
+    return next((u for u, spellings in _UNITS.items() if re.fullmatch(spellings, suffix)), None)
 
 
 def events_from_columns(
