@@ -11,6 +11,7 @@ from evdata.publish import stages as publish
 from evdata.quality import stages as quality
 from evdata.review import stages as review
 from evdata.simulate import stages as simulate
+from evdata.simulate.ball import stages as simulate_ball
 from evdata.simulate.forest import stages as forest
 from evdata.store import stages as store
 from evdata.sync import stages as sync
@@ -27,6 +28,7 @@ STAGES: dict[str, Stage] = {
         ingest,
         simulate,
         forest,
+        simulate_ball,
         sync,
         calibrate,
         label,

@@ -1,0 +1,1 @@
+"""Table tennis rallies before two event cameras and two frame cameras, with the truth."""
