@@ -39,9 +39,13 @@ def size() -> int:
     return group.get_world_size() if group.is_available() and group.is_initialized() else 1
 
 
+def rank() -> int:
+    return group.get_rank() if size() > 1 else 0
+
+
 def is_leader() -> bool:
     """Only the leader validates and writes files."""
-    return size() == 1 or group.get_rank() == 0
+    return rank() == 0
 
 
 def leaders(value: _Value) -> _Value:
