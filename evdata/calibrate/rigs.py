@@ -10,7 +10,7 @@ from evdata.core.model import Size
 from evdata.core.rig import Rig
 from evdata.core.words import counted, dimensions
 from evdata.formats.calibration import read_calibration
-from evdata.formats.calibration.entries import UNKNOWN_SIZE
+from evdata.formats.calibration.entries import UNSTATED_SIZE
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
 
@@ -85,7 +85,7 @@ def _match(read: Rig, sizes: dict[str, set[Size]]) -> dict[str, str]:
     is_named = not any(re.fullmatch(r"cam\d+", name) for name in names)
     if set(names) <= sizes.keys() or (is_named and not sizes):
         return {name: name for name in names}
-    fits = {n: [s for s in sizes if read[n].size in (*sizes[s], UNKNOWN_SIZE)] for n in names}
+    fits = {n: [s for s in sizes if read[n].size in (*sizes[s], UNSTATED_SIZE)] for n in names}
     streams = {name: found[0] for name, found in fits.items() if len(found) == 1}
     if len(set(streams.values())) < len(fits):
         example = " ".join(f"{name}=STREAM" for name in fits)
@@ -103,7 +103,7 @@ def _check(read: Rig, streams: dict[str, str], sizes: dict[str, set[Size]]) -> N
             raise not_found("camera", camera, read.cameras, "the calibration")
         if sizes and stream not in sizes:
             raise not_found("camera stream", stream, sizes, "the rig's recordings")
-        if sizes and read[camera].size not in (*sizes[stream], UNKNOWN_SIZE):
+        if sizes and read[camera].size not in (*sizes[stream], UNSTATED_SIZE):
             calibrated, recorded = dimensions(read[camera].size), dimensions(min(sizes[stream]))
             raise FormatError(
                 f"{camera} was calibrated at {calibrated}, but {stream} is {recorded}; check which "
@@ -115,8 +115,8 @@ def _sized(rig: Rig, sizes: dict[str, set[Size]]) -> Rig:
     """Some OpenCV files leave out the resolution, which is then the stream's."""
     cameras = dict(rig.cameras)
     for stream, camera in rig.cameras.items():
-        if camera.size == UNKNOWN_SIZE:
-            size, *others = sizes.get(stream) or [UNKNOWN_SIZE]
+        if camera.size == UNSTATED_SIZE:
+            size, *others = sizes.get(stream) or [UNSTATED_SIZE]
             if others or not all(
                 0.3 * s < c < 0.7 * s for c, s in zip(camera.centre, size, strict=True)
             ):

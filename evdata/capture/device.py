@@ -10,7 +10,7 @@ from evdata.core.errors import EvdataError
 from evdata.core.events import Events
 from evdata.core.samples import Frame, Rows
 from evdata.core.stage import Options
-from evdata.formats.source import Source
+from evdata.formats.source import Source, times_of
 from evdata.store.takes.records import DeviceRecord
 
 POLL_S = 0.05
@@ -74,9 +74,7 @@ def host_us() -> int:
 
 def extent(samples: Samples) -> tuple[int, int, int]:
     """The first and last time, and the count."""
-    if isinstance(samples, Frame):
-        return samples.t, samples.t, 1
-    t = samples.t if isinstance(samples, Events) else samples["t"]
+    t = times_of(samples)
     return int(t[0]), int(t[-1]), len(t)
 
 

@@ -5,8 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-import numpy as np
-
 from evdata.capture import session
 from evdata.capture.reader import Note, Reader
 from evdata.capture.setup import Attached
@@ -14,6 +12,7 @@ from evdata.capture.spooler import Spooler
 from evdata.core.events import Events
 from evdata.formats.checking import EventCheck
 from evdata.formats.ordering import EventOrder
+from evdata.formats.reading import keep_freed_memory
 from evdata.formats.source import StreamInfo
 from evdata.store.events.writer import warm_up
 from evdata.store.takes.writer import TakeWriter
@@ -87,5 +86,4 @@ def prepare() -> None:
     events = Events([1, 0], [0, 0], [0, 0], [0, 0], (1, 1))
     EventOrder(EventCheck("", StreamInfo("events", events.size))).push(events)
     warm_up(events)
-    # Freeing a large block makes glibc keep smaller ones, instead of faulting each in anew.
-    np.empty(30 << 20, np.uint8)
+    keep_freed_memory()

@@ -48,8 +48,7 @@ class Camera(Model):
 
     @property
     def matrix(self) -> Floats:
-        (fx, fy), (cx, cy) = self.focal, self.centre
-        return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+        return camera_matrix(*self.focal, *self.centre)
 
     @property
     def distortion(self) -> Floats:
@@ -124,3 +123,12 @@ class Camera(Model):
             solved = np.abs(error).max(axis=-1) < 1e3 * _CONVERGED
             ideal[~(solved & (np.linalg.norm(ideal, axis=-1) <= self._fold_radius))] = np.nan
         return ideal
+
+
+def camera_matrix(fx: float, fy: float, cx: float, cy: float) -> Floats:
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+
+
+def pixel_grid(size: Size) -> Floats:
+    """(h, w, 2): the x and y of every pixel."""
+    return np.moveaxis(np.indices(size[::-1], float)[::-1], 0, -1)

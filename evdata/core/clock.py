@@ -27,10 +27,8 @@ class Clock(Model):
         return self.method not in ("unsynced", "host")
 
     def shifted(self, by_us: float, by_ppm: float = 0.0) -> "Clock":
-        offset, drift = (
-            self.offset_us + round(by_us),
-            round(float(self.drift_ppm + by_ppm), 4) or 0.0,
-        )
+        offset = self.offset_us + round(by_us)
+        drift = round(float(self.drift_ppm + by_ppm), 4) or 0.0  # never -0.0
         return self.model_copy(update={"offset_us": offset, "drift_ppm": drift})
 
     def anchored(self, device_time: int) -> "Clock":

@@ -19,12 +19,9 @@ class EventCheck:
     """Follows one stream, and keeps its `StreamInfo` up to date."""
 
     def __init__(self, origin: str, info: StreamInfo) -> None:
+        self._origin, self._info = origin, info
         try:
-            self._origin, self._size, self._info = (
-                origin,
-                check_size(info.size or UNKNOWN_SIZE),
-                info,
-            )
+            self._size = check_size(info.size or UNKNOWN_SIZE)
         except FormatError as error:
             raise FormatError(f"{origin}: {error}") from None
         self._latest = -_MAX_TIME_US

@@ -18,6 +18,7 @@ from evdata.core.camera import Floats
 from evdata.core.errors import FormatError
 from evdata.core.threads import map_ahead
 from evdata.formats.number_parser import POWERS, parse, rounded
+from evdata.formats.time_units import with_units_joined
 
 MAX_TITLE_LINES = 100
 MAX_COLUMNS = 64
@@ -124,8 +125,7 @@ def _split(line: str, separator: str | None = None) -> tuple[str, list[str]]:
 
 def _header(above: list[str], separator: str, columns: int) -> list[str] | None:
     for line in reversed(above):
-        # A unit in brackets belongs to the name before it.
-        joined = re.sub(r" *[\[(] *(\w+) *[\])]", r"_\1", line.lstrip("#% ").lower())
+        joined = with_units_joined(line.lstrip("#% ").lower())
         for cells in (joined.split("\t"), _split(joined, separator)[1], _split(joined)[1]):
             if len(cells) == columns and all(cells):
                 return [cell.strip(' "') for cell in cells]

@@ -38,11 +38,8 @@ def read_events(path: str | Path, stream: str | None = None, **hints: Any) -> Ev
         raise FormatError(f"{path} is {source.format} and holds no events")
     if (stream := stream or names[0]) not in names:
         raise not_found("event stream", stream, names, str(path))
-    info, room = (
-        source.streams[stream],
-        min(path.stat().st_size // _BYTES_PER_EVENT, _MAX_FIRST_ROOM),
-    )
-    source.wanted = stream
+    source.wanted, info = stream, source.streams[stream]
+    room = min(path.stat().st_size // _BYTES_PER_EVENT, _MAX_FIRST_ROOM)
     collector = EventCollector(EventCheck(str(path), info), room)
     for name, block in source.packets:
         if name == stream and isinstance(block, Events):
@@ -56,10 +53,14 @@ def read_events(path: str | Path, stream: str | None = None, **hints: Any) -> Ev
     return events
 
 
-def _open_unchecked(path: Path, hints: Hints) -> Source:
-    # Freeing one large block makes glibc keep smaller ones, instead of returning each block's
-    # memory to the kernel and faulting it in again: a fifth of the time on sparse streams.
+def keep_freed_memory() -> None:
+    """Freeing one large block makes glibc keep smaller ones, instead of returning each block's
+    memory to the kernel and faulting it in again: a fifth of the time on sparse streams."""
     np.empty(_LARGEST_KEPT_BYTES, np.uint8)
+
+
+def _open_unchecked(path: Path, hints: Hints) -> Source:
+    keep_freed_memory()
     return load(recognise(path).reader)(path, hints)
 
 

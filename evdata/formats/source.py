@@ -53,6 +53,11 @@ class StreamInfo:
     rejected: int = 0
     """Events that were read but lie off the sensor or have no time."""
 
+    def reject(self, count: int) -> None:
+        """Count events that a reader does not hand on."""
+        self.read += count
+        self.rejected += count
+
 
 @dataclass
 class Source:
@@ -101,3 +106,11 @@ class Source:
                 yield payload
         if is_empty:
             raise FormatError("there are no events to write")
+
+
+def times_of(payload: Payload) -> Times:
+    if isinstance(payload, EncodedVideo):
+        return payload.frames.t
+    if isinstance(payload, Frame):
+        return np.array([payload.t], np.int64)
+    return payload.t if isinstance(payload, Events) else payload["t"]

@@ -12,7 +12,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from evdata.core.errors import CorruptError, FormatError
-from evdata.core.samples import Image
+from evdata.core.samples import Frame, Image
 from evdata.core.words import counted
 from evdata.formats.hints import Hints
 from evdata.formats.source import EncodedVideo, Source, StreamInfo, VideoIndex
@@ -151,6 +151,13 @@ class VideoReader:
         self._file.seek(0)
         self._container = open_container(self._file)
         return self._container
+
+
+def decoded(video: EncodedVideo) -> Iterator[Frame]:
+    with video.path.open("rb") as file:
+        reader = VideoReader(file, video.frames, video.path.name)
+        for number, t in enumerate(video.frames.t.tolist()):
+            yield Frame(t, reader[number])
 
 
 def write_video(

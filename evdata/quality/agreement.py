@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from evdata.core.camera import pixel_grid
 from evdata.represent import Histogram
 from evdata.represent.brightness import log_image
 from evdata.store.events.stream import EventStream
@@ -61,8 +62,7 @@ class Agreement:
         self._side, self._reach = max(self._size[0] // 14, 4), max(self._size[0] // 5, 4)
         self._rig = None if recording.share_pixels(name, self._events.name) else recording.rig
         self._names = self._events.name, name
-        cells = np.moveaxis(np.indices(self._size[::-1])[::-1], 0, -1)
-        lookup = (cells + 0.5) / self._scale - 0.5
+        lookup = (pixel_grid(self._size) + 0.5) / self._scale - 0.5
         if self._rig:
             lookup = self._rig.warp(*self._names, lookup)
         self._lookup = np.nan_to_num(lookup, nan=-9).astype(np.float32)

@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from evdata.core.clock import Clock
-from evdata.core.events import Events
 from evdata.core.lazy import load
 from evdata.core.rig import Rig
-from evdata.core.samples import Frame
 from evdata.core.words import counted, dimensions
-from evdata.formats.source import EncodedVideo, Payload, Source
+from evdata.formats.source import Source, times_of
 from evdata.quality.stages import Info
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset, is_dataset
@@ -111,7 +109,7 @@ def _describe_dataset(dataset: Dataset) -> Outcome:
 def _describe_file(source: Source) -> Outcome:
     seen: dict[str, dict[str, Any]] = {}
     for name, payload in source.packets:
-        if len(times := _times(payload)):
+        if len(times := times_of(payload)):
             about = seen.setdefault(name, {"count": 0, "t_first": int(times[0])})
             about.update(count=about["count"] + len(times), t_last=int(times[-1]))
     streams = {
@@ -141,14 +139,6 @@ def _describe_file(source: Source) -> Outcome:
         "notes": source.notes,
     }
     return Outcome("\n".join(lines), facts)
-
-
-def _times(payload: Payload) -> Any:
-    if isinstance(payload, EncodedVideo):
-        return payload.frames.t
-    if isinstance(payload, Frame):
-        return [payload.t]
-    return payload.t if isinstance(payload, Events) else payload["t"]
 
 
 def _stream_lines(streams: dict[str, dict[str, Any]]) -> Iterator[str]:

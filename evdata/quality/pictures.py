@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from evdata.core.boxes import BOX, area, centres, corners, sides
+from evdata.core.camera import pixel_grid
 from evdata.core.labels import Labels
 from evdata.core.samples import Image, Rows
 from evdata.quality.labels import WINDOW_US
@@ -65,10 +66,10 @@ def overlay(recording: Recording, name: str, t: int) -> str | None:
     frame, t = grey(recording[name][number]), int(recording[name].times[number])
     if not recording.share_pixels(name, events.name):
         if recording.is_calibrated(name, events.name):
-            lookup = recording.rig.warp(events.name, name, _grid(events.size))
+            lookup = recording.rig.warp(events.name, name, pixel_grid(events.size))
         elif alignment and alignment.onto == events.name:
-            own = _grid(recording[name].size)[::8, ::8].reshape(-1, 2)
-            lookup = alignment.fit(name, alignment.warp(own), own).warp(_grid(events.size))
+            own = pixel_grid(recording[name].size)[::8, ::8].reshape(-1, 2)
+            lookup = alignment.fit(name, alignment.warp(own), own).warp(pixel_grid(events.size))
         else:
             return None
         lookup = np.nan_to_num(lookup, nan=-9).astype(np.float32)
@@ -91,10 +92,6 @@ def data_uri(media_type: str, data: bytes) -> str:
 
 def _uri(image: Image) -> str:
     return data_uri("image/jpeg", jpeg(image))
-
-
-def _grid(size: tuple[int, int]) -> np.typing.NDArray[np.float64]:
-    return np.moveaxis(np.indices(size[::-1], float)[::-1], 0, -1)
 
 
 def _fitted(image: Image, boxes: Rows, classes: tuple[str, ...]) -> Image:

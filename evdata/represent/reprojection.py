@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.camera import Floats
+from evdata.core.camera import Floats, pixel_grid
 from evdata.core.jit import kernel
 from evdata.core.rig import Rig
 
@@ -27,7 +27,7 @@ class Reprojection:
     def __init__(self, rig: Rig, source: str, target: str) -> None:
         self._size, target_from_source = rig[target].size, rig.transform(source, target)
         rotation = target_from_source[:3, :3]
-        rays = rig[source].unproject(np.moveaxis(np.indices(rig[source].size[::-1])[::-1], 0, -1))
+        rays = rig[source].unproject(pixel_grid(rig[source].size))
         slopes = rays[..., :2] / np.where(rays[..., 2:] > 1 / _MAX_SLOPE, rays[..., 2:], np.nan)
         pitch = np.abs([np.gradient(slopes[..., 0], axis=1), np.gradient(slopes[..., 1], axis=0)])
         self._rays = np.dstack([slopes, *pitch]).astype(np.float32)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.camera import Floats
+from evdata.core.camera import Floats, pixel_grid
 from evdata.core.model import Size
 from evdata.store.recording import Recording
 
@@ -25,7 +25,7 @@ class Grid:
 
     def points(self) -> Floats:
         """(rows, columns, 2): the x and y of every cell."""
-        return np.moveaxis(np.indices(self.shape, float)[::-1], 0, -1)
+        return pixel_grid(self.shape[::-1])
 
     def pixels(self, points: Floats) -> Floats:
         return (points + 0.5) * self.cell - 0.5

@@ -84,3 +84,9 @@ def test_numbers_round_to_the_microsecond_as_decimals_do(tmp_path):
     assert column.rounded(6).tolist() == [
         int(Decimal(t).scaleb(6).to_integral(ROUND_HALF_UP)) for t in texts
     ]
+
+
+@pytest.mark.parametrize("name", ["time_in_ms", "t_msecs", "timestamp_ms_since_boot"])
+def test_a_unit_among_other_words_of_a_header_counts(tmp_path, name):
+    (tmp_path / "a.csv").write_text(f"{name},x,y,p\n10,1,1,1\n25,2,2,0\n")
+    assert evdata.read_events(tmp_path / "a.csv").t.tolist() == [10_000, 25_000]

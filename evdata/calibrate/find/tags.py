@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.camera import Floats
+from evdata.core.camera import Floats, pixel_grid
 from evdata.core.samples import Image
 from evdata.formats.calibration.boards import Tags
 
@@ -28,7 +28,7 @@ class TagReader:
         turned = np.stack([np.rot90(tags.cells, -turn, (1, 2)) for turn in range(4)], 1)
         self._codes = np.where(turned.reshape(-1, self._side**2)[:, self._is_code], 1.0, -1.0)
         self._allowed_errors = max(0, (int(self._is_code.sum()) - 18) // 6)
-        centres = (np.indices((self._side,) * 2)[::-1].reshape(2, -1).T + 0.5) / self._side
+        centres = (pixel_grid((self._side, self._side)).reshape(-1, 2) + 0.5) / self._side
         self._cell_centres = np.c_[centres, np.ones(len(centres))].T
 
     def read(self, image: Image) -> dict[int, Floats]:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from evdata.capture.device import POLL_S, Device, DeviceError, Reading, Settings, host_us
 from evdata.capture.devices.cameras import READ_TIMEOUT_S, FrameSize
+from evdata.core.camera import camera_matrix
 from evdata.core.errors import NotReadyError, not_found, one_line
 from evdata.core.samples import IMU, Frame, Kind, make_rows
 from evdata.core.words import dimensions
@@ -203,7 +204,7 @@ def _options(sensor: Any) -> dict[str, Any]:
 
 def _placed(profile: Any, depth: Any) -> Placed:
     own, pose = profile.as_video_stream_profile().get_intrinsics(), depth.get_extrinsics_to(profile)
-    matrix = np.array([[own.fx, 0, own.ppx], [0, own.fy, own.ppy], [0, 0, 1]])
+    matrix = camera_matrix(own.fx, own.fy, own.ppx, own.ppy)
     model = own.model.name.replace("_", " ").replace("none", "")
     coefficients = own.coeffs[:4] if model.startswith("kannala") else own.coeffs
     rotation = np.reshape(pose.rotation, (3, 3), order="F")

@@ -16,8 +16,8 @@ from evdata.core.samples import CAMERA_KINDS, Frame, Rows
 from evdata.formats.files import existing
 from evdata.formats.hints import Hints
 from evdata.formats.reading import open_source
-from evdata.formats.source import EncodedVideo, Source
-from evdata.formats.video import VideoReader
+from evdata.formats.source import EncodedVideo, Source, times_of
+from evdata.formats.video import decoded
 from evdata.store.takes.records import DeviceRecord
 
 _PACKET_US = 10_000
@@ -105,27 +105,22 @@ def pieces(source: Source, wanted: set[str]) -> Iterator[Piece]:
             for other, rows in waiting.items():
                 is_comparable = clocks[other] == clocks[name]
                 if is_comparable and (count := rows["t"].searchsorted(piece.t_last, "right")):
-                    yield from _sliced(other, rows[:count], rows["t"][:count])
+                    yield from _sliced(other, rows[:count])
                     waiting[other] = rows[count:]
             yield piece
-    rest = (_sliced(name, rows, rows["t"]) for name, rows in waiting.items())
+    rest = (_sliced(name, rows) for name, rows in waiting.items())
     yield from heapq.merge(*rest, key=lambda piece: piece.t_last)
 
 
 def _camera(name: str, payload: Events | Frame | EncodedVideo) -> Iterator[Piece]:
     if isinstance(payload, Events):
-        yield from _sliced(name, payload, payload.t)
-    elif isinstance(payload, Frame):
-        yield Piece(payload.t, payload.t, name, payload)
-    else:
-        with payload.path.open("rb") as file:
-            video = VideoReader(file, payload.frames, payload.path.name)
-            for number, t in enumerate(payload.frames.t.tolist()):
-                yield Piece(t, t, name, Frame(t, video[number]))
+        return _sliced(name, payload)
+    frames = [payload] if isinstance(payload, Frame) else decoded(payload)
+    return (Piece(frame.t, frame.t, name, frame) for frame in frames)
 
 
-def _sliced(name: str, samples: Events | Rows, t: np.ndarray) -> Iterator[Piece]:
-    start, t = 0, np.ascontiguousarray(t)
+def _sliced(name: str, samples: Events | Rows) -> Iterator[Piece]:
+    start, t = 0, np.ascontiguousarray(times_of(samples))
     while start < len(t):
         stop = max(int(t.searchsorted(t[start] + _PACKET_US)), start + 1)
         yield Piece(int(t[start]), int(t[stop - 1]), name, samples[start:stop])

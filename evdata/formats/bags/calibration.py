@@ -12,7 +12,13 @@ from evdata.core.rig import Rig
 from evdata.formats.bags.container import DAMAGE, Bag, Message
 from evdata.formats.bags.fields import Fields, UnsupportedError, why_unread
 from evdata.formats.bags.naming import is_rectified, view_of
-from evdata.formats.calibration.entries import distortion_model, pinhole, reading, rigid
+from evdata.formats.calibration.entries import (
+    distortion_model,
+    pinhole,
+    pose_in_pair,
+    reading,
+    rigid,
+)
 
 CAMERA_INFO = "sensor_msgs/CameraInfo"
 _TRANSFORM_LISTS = ("tf2_msgs/TFMessage", "tf/tfMessage")
@@ -140,8 +146,7 @@ def _in_stereo_pair(info: CameraInfo, infos: list[CameraInfo]) -> tuple[Hashable
     matrix = info.projection[:, :3]
     if not any((o.projection[:, :3] == matrix).all() and o.projection[:, 3].any() for o in infos):
         return None, np.eye(4)
-    unrectify, shift = info.rectified_from_raw.T, np.linalg.solve(matrix, info.projection[:, 3])
-    return matrix.tobytes(), rigid(unrectify, unrectify @ shift, "R")
+    return matrix.tobytes(), pose_in_pair(info.rectified_from_raw, info.projection)
 
 
 def _static_transforms(bag: Bag, topics: set[str]) -> Iterator[tuple[str, tuple[str, Floats]]]:

@@ -14,7 +14,7 @@ from evdata.core.events import Events
 from evdata.core.rig import Rig
 from evdata.core.samples import Kind, Rows
 from evdata.formats.bags.event_codecs import ROS1_EVENT
-from evdata.formats.calibration.ros import require_pinhole
+from evdata.formats.calibration.ros import ros_distortion
 
 Encoded = tuple[int, str, bytes]
 """A message's time in microseconds, its type, and its bytes."""
@@ -88,11 +88,7 @@ class Encoder:
         return self._stamped("sensor_msgs/Image", t, frame, *layout, data)
 
     def camera_info(self, frame: str, t: int, camera: Camera) -> Encoded:
-        require_pinhole(frame, camera)
-        model, coefficients = "equidistant", camera.distortion
-        if camera.model == "radtan":
-            model = "rational_polynomial" if len(coefficients) > 5 else "plumb_bob"
-            coefficients = np.pad(coefficients, (0, max(5 - len(coefficients), 0)))
+        model, coefficients = ros_distortion(frame, camera)
         matrices = coefficients, camera.matrix, np.eye(3), np.c_[camera.matrix, np.zeros(3)]
         whole = self._new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
         fields = *camera.size[::-1], model, *map(np.ravel, matrices), 0, 0, whole

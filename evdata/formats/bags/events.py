@@ -17,7 +17,7 @@ from evdata.formats.bags.fields import Fields, UnsupportedError
 from evdata.formats.bags.topic_reader import Piece, TopicError, TopicReader
 from evdata.formats.hints import Hints
 from evdata.formats.prophesee import evt2, evt3
-from evdata.formats.source import UNKNOWN_SIZE, StreamInfo
+from evdata.formats.source import UNKNOWN_SIZE, StreamInfo, times_of
 
 ARRAY_TYPES = ("dvs_msgs/EventArray", "prophesee_event_msgs/EventArray", "dv_ros_msgs/EventArray")
 PACKET_TYPES = ("event_camera_msgs/EventPacket", "event_array_msgs/EventArray")
@@ -161,15 +161,13 @@ class EventPacketReader(_EventReader):
                 f"{self.topic.name}: {counted(self._lost, 'packet')} never reached the recorder"
             )
         if self._words:
-            info, state = self.streams["events"], self._words.state
-            info.read += int(state["untimed_events"])
-            info.rejected += int(state["untimed_events"])
-            self.skipped["undefined words"] += int(state["undefined_words"])
+            self.streams["events"].reject(int(self._words.state["untimed_events"]))
+            self.skipped["undefined words"] += int(self._words.state["undefined_words"])
 
     def _decode(self, data: Any) -> Iterator[Piece]:
         pieces = [(kind, payload) for kind, payload in self._payloads(data) if len(payload)]
         if pieces and self._batch_host_us:
-            first_us = min(p.t[0] if isinstance(p, Events) else p["t"][0] for _, p in pieces)
+            first_us = min(times_of(payload)[0] for _, payload in pieces)
             self._offsets_us.append(self._batch_host_us - int(first_us))
         return iter(pieces)
 

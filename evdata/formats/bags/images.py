@@ -21,10 +21,8 @@ class ImageReader(TopicReader):
     def __init__(self, head: list[Message], hints: Hints) -> None:
         super().__init__(head, hints)
         _, encoding, pixels = _image(head[0])
-        self._form, self._kind = (
-            (pixels.shape, pixels.dtype),
-            self._choose_kind(encoding, pixels, hints),
-        )
+        self._form = pixels.shape, pixels.dtype
+        self._kind = self._choose_kind(encoding, pixels, hints)
         info = self.streams[self._kind] = StreamInfo(self._kind, (pixels.shape[1], pixels.shape[0]))
         self._scale = hints.depth_scale or _MILLIMETRE
         self._last_frame_us: int | None = None

@@ -24,8 +24,9 @@ def _imu(fields: Fields) -> Pair:
     values = fields.numbers("d", 37)
     turn, acceleration = values[13:16], values[25:28]
     # A covariance that starts with -1 is ROS's mark for a quantity that is not measured.
-    return _UNMEASURED if values[28] == -1 else acceleration, (
-        _UNMEASURED if values[16] == -1 else turn
+    return (
+        _UNMEASURED if values[28] == -1 else acceleration,
+        _UNMEASURED if values[16] == -1 else turn,
     )
 
 

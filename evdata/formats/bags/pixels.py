@@ -72,7 +72,7 @@ def compressed_image(fields: Fields) -> tuple[str, Pixels]:
         return encoding, _in_rgb(pixels, encoding) if encoding.startswith("bayer") else pixels
     # Whatever order the publisher gave the encoder comes back out of the decoder.
     order = "rgb" if re.search("compressed rgb", stated) else "bgr"
-    return encoding, _in_rgb(pixels, f"{order}{'a' * (pixels.shape[2] == 4)}8")
+    return encoding, _in_rgb(pixels, f"{order}a8" if pixels.shape[2] == 4 else f"{order}8")
 
 
 def _arranged(

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from evdata.core.camera import Camera, Floats
+from evdata.core.camera import Camera, Floats, camera_matrix
 from evdata.formats.bags.calibration import CAMERA_INFO, CameraInfo, Placed, lens, read_transform
 from evdata.formats.bags.container import DAMAGE, Bag, Message
 from evdata.formats.bags.fields import Fields, why_unread
@@ -118,9 +118,8 @@ def _camera(message: Message) -> Camera:
     if message.topic.type == CAMERA_INFO:
         return CameraInfo.parse(message).camera()
     pairs = _pairs(message)
-    fx, fy, cx, cy = (float(pairs[key]) for key in ("fx", "fy", "ppx", "ppy"))
+    matrix = camera_matrix(*(float(pairs[key]) for key in ("fx", "fy", "ppx", "ppy")))
     size = int(pairs["width"]), int(pairs["height"])
-    matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
     return lens(size, matrix, pairs["model"], _numbers(pairs["coeffs"]))
 
 

@@ -14,8 +14,8 @@ from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.samples import ROW_TYPES, Frame, Rows
 from evdata.formats.bags.encoding import Encoded, Encoder
-from evdata.formats.source import EncodedVideo, Source
-from evdata.formats.video import VideoReader
+from evdata.formats.source import EncodedVideo, Source, times_of
+from evdata.formats.video import decoded
 
 _LEAVES = {"frames": "image_raw", "depth": "image_raw"}
 _LAST_US = (1 << 31) * 10**6
@@ -71,7 +71,8 @@ def write_mcap(path: Path, source: Source) -> None:
 def _messages(source: Source, encoder: Encoder) -> Iterator[tuple[str, Encoded]]:
     topics, shift_us, is_first = _topics(source), 0, True
     for name, piece in _pieces(source):
-        first, last = _span(piece)
+        times = times_of(piece)
+        first, last = int(times.min()), int(times.max())
         if is_first:
             shift_us = _shift_us(first, source)
         if first + shift_us < 0 or last + shift_us >= _LAST_US:
@@ -102,19 +103,9 @@ def _messages(source: Source, encoder: Encoder) -> Iterator[tuple[str, Encoded]]
 def _pieces(source: Source) -> Iterator[tuple[str, Piece]]:
     for name, payload in source.packets:
         if isinstance(payload, EncodedVideo):
-            with payload.path.open("rb") as file:
-                video = VideoReader(file, payload.frames, payload.path.name)
-                for number, t in enumerate(payload.frames.t.tolist()):
-                    yield name, Frame(t, video[number])
+            yield from ((name, frame) for frame in decoded(payload))
         elif len(payload):
             yield name, payload
-
-
-def _span(piece: Piece) -> tuple[int, int]:
-    if isinstance(piece, Frame):
-        return int(piece.t), int(piece.t)
-    t = piece.t if isinstance(piece, Events) else piece["t"]
-    return int(t.min()), int(t.max())
 
 
 def _shift_us(first_us: int, source: Source) -> int:

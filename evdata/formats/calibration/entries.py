@@ -13,7 +13,7 @@ from evdata.core.model import Size
 from evdata.core.stage import explain
 
 Entry = dict[str, Any]
-UNKNOWN_SIZE: Size = (0, 0)
+UNSTATED_SIZE: Size = (0, 0)
 """Of a camera whose file does not state its resolution."""
 
 _ROTATION_TOLERANCE = 1e-2
@@ -91,3 +91,9 @@ def transform(entry: Entry, key: str) -> Floats:
     if not np.allclose(matrix[3:], [0, 0, 0, 1]):
         raise ValueError(f"{key} is not a rotation with a translation")
     return rigid(matrix[:3, :3], matrix[:3, 3], key)
+
+
+def pose_in_pair(rectified_from_raw: Floats, projection: Floats) -> Floats:
+    """A stereo pair's camera, from the first one's rectified frame."""
+    unrectify, shift = rectified_from_raw.T, np.linalg.solve(projection[:, :3], projection[:, 3])
+    return rigid(unrectify, unrectify @ shift, "rectification_matrix")

@@ -10,7 +10,7 @@ import numpy as np
 from evdata.core.errors import FormatError
 from evdata.core.rig import Rig
 from evdata.formats.calibration.entries import (
-    UNKNOWN_SIZE,
+    UNSTATED_SIZE,
     Entry,
     distortion_model,
     numbers,
@@ -82,8 +82,9 @@ def parse_opencv(document: Entry, path: Path) -> Rig:
                 _size(entry),
             )
             # R1 and R2 are rectifications; only with a T of the same number is one a pose.
-            if step := own if "t" in own else document if number == 1 and "t" in document else {}:
-                poses |= {"cam0": np.eye(4).tolist(), f"cam{number}": _pose(step)} if number else {}
+            step = document if number == 1 and "t" not in own else own
+            if number and "t" in step:
+                poses |= {"cam0": np.eye(4).tolist(), f"cam{number}": _pose(step)}
     return Rig(cameras=cameras, camera_from_rig=poses)
 
 
@@ -91,7 +92,9 @@ def _size(entry: Entry) -> Any:
     for key in ("image_size", "imagesize", "cameraresolution", "resolution", "size"):
         if key in entry:
             return numbers(entry, key, 2).tolist()
-    return (entry["image_width"], entry["image_height"]) if "image_width" in entry else UNKNOWN_SIZE
+    return (
+        (entry["image_width"], entry["image_height"]) if "image_width" in entry else UNSTATED_SIZE
+    )
 
 
 def _pose(entry: Entry) -> list[list[float]]:

@@ -8,10 +8,11 @@ from evdata.formats.calibration.boards import Board, Checkerboard, CircleGrid
 from evdata.formats.calibration.tag_boards import AprilGrid, Charuco
 
 PAPERS_MM = {
-    **{
-        f"a{n}": size
-        for n, size in enumerate([(1189, 841), (841, 594), (594, 420), (420, 297), (297, 210)])
-    },
+    "a0": (1189, 841),
+    "a1": (841, 594),
+    "a2": (594, 420),
+    "a3": (420, 297),
+    "a4": (297, 210),
     "letter": (279.4, 215.9),
     "tabloid": (431.8, 279.4),
 }
@@ -55,9 +56,8 @@ def standard_board(
     rows, cols = rows or _COUNTS[kind][0], cols or _COUNTS[kind][1]
     extent = np.diff(_board(kind, rows, cols, 1).ink.bounds, axis=0)[0]
     room = np.array(PAPERS_MM[paper]) - 2 * MARGIN_MM
-    side_mm = (
-        width_mm / extent[0] if width_mm else (2 * room / np.sort(extent)[::-1]).min() // 1 / 2
-    )
+    largest_mm = (room / np.sort(extent)[::-1]).min()
+    side_mm = width_mm / extent[0] if width_mm else np.floor(2 * largest_mm) / 2
     return _board(kind, rows, cols, round(side_mm / 1000, 7))
 
 

@@ -15,8 +15,8 @@ from evdata.formats.calibration.entries import (
     distortion_model,
     numbers,
     pinhole,
+    pose_in_pair,
     reading,
-    rigid,
     transform,
 )
 
@@ -55,19 +55,18 @@ def _pose(entry: Entry) -> tuple[str, Floats]:
         return "extrinsics", transform(entry, "extrinsics")
     if not {"rectification_matrix", "projection_matrix"} <= entry.keys():
         return "", np.eye(4)
-    unrectify = numbers(entry, "rectification_matrix", 3, 3).T
+    rotation = numbers(entry, "rectification_matrix", 3, 3)
     projection = numbers(entry, "projection_matrix", 3, 4)
-    if not unrectify.any() or (np.allclose(unrectify, np.eye(3)) and not projection[:, 3].any()):
+    if not rotation.any() or (np.allclose(rotation, np.eye(3)) and not projection[:, 3].any()):
         return "", np.eye(4)
-    shift = np.linalg.solve(projection[:, :3], projection[:, 3])
-    return "rectified", rigid(unrectify, unrectify @ shift, "rectification_matrix")
+    return "rectified", pose_in_pair(rotation, projection)
 
 
 def camera_infos(rig: Rig) -> dict[str, str]:
     """The text of each camera's file. ROS ignores the `extrinsics`, which are camera_from_rig."""
     texts, rectified = {}, _rectified(rig)
     for name, camera in rig.cameras.items():
-        model, coefficients = _distortion(name, camera)
+        model, coefficients = ros_distortion(name, camera)
         rotation, projection = rectified.get(name, (np.eye(3), np.c_[camera.matrix, np.zeros(3)]))
         entry = {
             "image_width": camera.size[0],
@@ -92,7 +91,8 @@ def require_pinhole(name: str, camera: Camera) -> None:
         )
 
 
-def _distortion(name: str, camera: Camera) -> tuple[str, tuple[float, ...]]:
+def ros_distortion(name: str, camera: Camera) -> tuple[str, tuple[float, ...]]:
+    """The model's name and its coefficients, as a camera info holds them."""
     require_pinhole(name, camera)
     k = camera.coefficients
     if camera.model == "equidistant":

@@ -19,7 +19,7 @@ from evdata.core.model import Size
 from evdata.core.samples import TRIGGER, Rows, Times, make_rows
 from evdata.formats.blocks import Unwrapper, read_records
 from evdata.formats.hints import Hints
-from evdata.formats.inivation import common as inivation
+from evdata.formats.inivation import common
 from evdata.formats.inivation.aedat2_samples import FrameAssembler, ImuAssembler
 from evdata.formats.source import Packet, Source, StreamInfo
 
@@ -34,7 +34,7 @@ _UNSEEN_BORDER_PX = 3
 
 
 def open_aedat2(path: Path, hints: Hints) -> Source:
-    header, start = inivation.read_header(path)
+    header, start = common.read_header(path)
     version = 1 if header.startswith("#!AER-DAT1") else 2
     record = np.dtype([("address", f">u{2 * version}"), ("t", ">u4")])
     stated = re.search(r"AEChip: *([\w.$]+)", header)
@@ -69,11 +69,11 @@ def _camera(path: Path, chip: str, addresses: _Addresses, given: Size | None) ->
         not chip and addresses.max(initial=0) < 1 << 16
     ):
         return True, _DVS128
-    if size := given or inivation.chip_size(chip):
+    if size := given or common.chip_size(chip):
         return False, size
     if not chip and len(events := addresses[addresses & (_SAMPLE | _EXTERNAL) == 0]):
         extent = (events >> 12 & 0x3FF).max() + 1, (events >> 22).max() + 1
-        for size in inivation.CHIPS.values():
+        for size in common.CHIPS.values():
             if all(0 <= unseen <= _UNSEEN_BORDER_PX for unseen in np.subtract(size, extent)):
                 return False, size
     raise FormatError(
@@ -130,5 +130,5 @@ def _other_packets(
 
 def _triggers(addresses: NDArray[Any], t: Times) -> Rows:
     kind = np.where(addresses & _EXTERNAL, addresses & 7, _PULSE)
-    channel = np.where(kind == _PULSE, inivation.PULSE, inivation.EDGE)
+    channel = np.where(kind == _PULSE, common.PULSE, common.EDGE)
     return make_rows(TRIGGER, t, channel, kind != _FALLING)

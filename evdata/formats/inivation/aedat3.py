@@ -15,7 +15,7 @@ from evdata.core.jit import kernel
 from evdata.core.samples import TRIGGER, Frame, Kind, Rows, Times, make_rows
 from evdata.formats.blocks import BLOCK_BYTES, reading
 from evdata.formats.hints import Hints
-from evdata.formats.inivation import common as maker
+from evdata.formats.inivation import common
 from evdata.formats.source import UNKNOWN_SIZE, Packet, Payload, Source, StreamInfo
 
 _HEADER = struct.Struct("<hhiiiiii")
@@ -29,24 +29,25 @@ _TYPES: dict[int, tuple[str, Kind]] = {
     0: ("triggers", "triggers"),
 }
 _RECORD_BYTES = {0: 8, 1: 8, 3: _IMU.itemsize}
+_FRAME_TYPE = 2
 _OVERFLOW_BITS = 31
 _TRIGGERS = {
-    1: (maker.RESET, 1),
-    2: (maker.EDGE, 1),
-    3: (maker.EDGE, 0),
-    4: (maker.PULSE, 1),
-    6: (maker.EDGE_1, 1),
-    7: (maker.EDGE_1, 0),
-    8: (maker.PULSE_1, 1),
-    9: (maker.EDGE_2, 1),
-    10: (maker.EDGE_2, 0),
-    11: (maker.PULSE_2, 1),
-    12: (maker.GENERATOR, 1),
-    13: (maker.GENERATOR, 0),
-    14: (maker.READOUT, 1),
-    15: (maker.READOUT, 0),
-    16: (maker.EXPOSURE, 1),
-    17: (maker.EXPOSURE, 0),
+    1: (common.RESET, 1),
+    2: (common.EDGE, 1),
+    3: (common.EDGE, 0),
+    4: (common.PULSE, 1),
+    6: (common.EDGE_1, 1),
+    7: (common.EDGE_1, 0),
+    8: (common.PULSE_1, 1),
+    9: (common.EDGE_2, 1),
+    10: (common.EDGE_2, 0),
+    11: (common.PULSE_2, 1),
+    12: (common.GENERATOR, 1),
+    13: (common.GENERATOR, 0),
+    14: (common.READOUT, 1),
+    15: (common.READOUT, 0),
+    16: (common.EXPOSURE, 1),
+    17: (common.EXPOSURE, 0),
 }
 
 _Key = tuple[int, int]
@@ -54,7 +55,7 @@ _Key = tuple[int, int]
 
 
 def open_aedat3(path: Path, hints: Hints) -> Source:
-    header, start = maker.read_header(path)
+    header, start = common.read_header(path)
     encoding = re.search(r"#Format: *(\S+)", header)
     if not header.startswith("#!AER-DAT3.1") or (encoding and encoding[1] != "RAW"):
         raise FormatError(f"{path} is AEDAT 3.0 or compressed; evdata reads 3.1 with Format: RAW")
@@ -62,10 +63,9 @@ def open_aedat3(path: Path, hints: Hints) -> Source:
     source, names = Source("AEDAT3.1", "davis", {}), {}
     for number, chip in cameras.items():
         for record_type, (name, kind) in _TYPES.items():
-            name = names[int(number), record_type] = (
-                f"cam{number}.{name}" if len(cameras) > 1 else name
-            )
-            size = hints.size or maker.chip_size(chip) if kind in ("events", "frames") else None
+            name = f"cam{number}.{name}" if len(cameras) > 1 else name
+            names[int(number), record_type] = name
+            size = hints.size or common.chip_size(chip) if kind in ("events", "frames") else None
             source.streams[name] = StreamInfo(kind, size, lens=number)
     source.packets = _packets(path, start, source, names)
     return source
@@ -94,17 +94,9 @@ def _batches(
             record_type, camera, size, _, overflow, capacity, count, _ = _HEADER.unpack(
                 head.ljust(_HEADER.size)
             )
-            is_sized = size == _RECORD_BYTES.get(
-                record_type, max(size, _FRAME.size if record_type == 2 else 1)
-            )
-            if not (
-                is_sized
-                and 0 <= count <= capacity
-                and size * capacity <= min(maker.MAX_PACKET_BYTES, end - file.tell())
-            ):
-                source.cut_short = (
-                    f"the packet at byte {file.tell() - len(head):,} of {end:,} is cut or damaged"
-                )
+            fits = size * capacity <= min(common.MAX_PACKET_BYTES, end - file.tell())
+            if not (_is_record_size(size, record_type) and 0 <= count <= capacity and fits):
+                source.cut_short = common.damage_at(file.tell() - len(head), path)
                 break
             body = file.read(size * capacity)[: size * count]
             held.setdefault(((camera, record_type), overflow, size), []).append(body)
@@ -113,6 +105,12 @@ def _batches(
                 held, flushed = {}, position
                 update(position)
     yield from ((key, b"".join(bodies)) for key, bodies in held.items())
+
+
+def _is_record_size(size: int, record_type: int) -> bool:
+    if record_type in _RECORD_BYTES:
+        return size == _RECORD_BYTES[record_type]
+    return size >= (_FRAME.size if record_type == _FRAME_TYPE else 1)
 
 
 def _payloads(kind: Kind, body: bytes, record_bytes: int, base: int) -> Iterator[Payload]:
@@ -124,7 +122,7 @@ def _payloads(kind: Kind, body: bytes, record_bytes: int, base: int) -> Iterator
         yield from (frame for record in records if (frame := _frame(record, base)))
     elif kind == "imu":
         rows = _valid(np.frombuffer(body, _IMU))
-        yield maker.imu_rows(rows["t"] + np.int64(base), rows["g"], rows["degrees"])
+        yield common.imu_rows(rows["t"] + np.int64(base), rows["g"], rows["degrees"])
     else:
         yield _triggers(_valid(np.frombuffer(body, _SPECIAL)), base)
 

@@ -12,9 +12,10 @@ from flatbuffers import Builder
 
 from evdata.core.events import Events
 from evdata.core.samples import Frame, Rows
-from evdata.formats.inivation import common as inivation
-from evdata.formats.inivation.aedat4 import EVENT, MAGIC, STREAMS, TRIGGERS
-from evdata.formats.source import Payload, Source, StreamInfo
+from evdata.formats.inivation import common
+from evdata.formats.inivation.aedat4 import MAGIC, STREAMS
+from evdata.formats.inivation.aedat4_payloads import EVENT, TRIGGERS
+from evdata.formats.source import Payload, Source, StreamInfo, times_of
 
 _LZ4 = 1
 _PACKET_EVENTS = 1 << 16
@@ -48,7 +49,7 @@ def _pieces(payload: Payload) -> list[tuple[Any, Any]]:
     if isinstance(payload, Frame):
         return [(payload, [payload.t])]
     assert isinstance(payload, Events | np.ndarray)
-    times = payload.t if isinstance(payload, Events) else payload["t"]
+    times = times_of(payload)
     cuts = (slice(at, at + _PACKET_EVENTS) for at in range(0, len(times), _PACKET_EVENTS))
     return [(payload[cut], times[cut]) for cut in cuts]
 
@@ -135,7 +136,7 @@ def _frame(builder: Builder, frame: Frame) -> int:
 
 
 def _imu(builder: Builder, rows: Rows) -> int:
-    in_g = rows["acceleration"] / inivation.STANDARD_GRAVITY
+    in_g = rows["acceleration"] / common.STANDARD_GRAVITY
     motions, tables = np.c_[in_g, np.degrees(rows["angular_velocity"])].tolist(), []
     for t, motion in zip(rows["t"].tolist(), motions, strict=True):
         builder.StartObject(11)
@@ -149,7 +150,7 @@ def _imu(builder: Builder, rows: Rows) -> int:
 def _triggers(builder: Builder, rows: Rows) -> int:
     tables = []
     for t, channel, value in rows.tolist():
-        signal = (channel, value) if (channel, value) in TRIGGERS else (inivation.EDGE, value)
+        signal = (channel, value) if (channel, value) in TRIGGERS else (common.EDGE, value)
         builder.StartObject(2)
         builder.PrependInt64Slot(0, t, 0)
         builder.PrependInt8Slot(1, TRIGGERS.index(signal), 0)

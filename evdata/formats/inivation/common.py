@@ -43,6 +43,10 @@ def read_header(path: Path) -> tuple[str, int]:
     return "".join(lines), end
 
 
+def damage_at(position: int, path: Path) -> str:
+    return f"the packet at byte {position:,} of {path.stat().st_size:,} is cut or damaged"
+
+
 def chip_size(chip: str) -> Size | None:
     return next((size for names, size in CHIPS.items() if re.search(names, chip.lower())), None)
 

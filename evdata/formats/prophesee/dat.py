@@ -41,10 +41,8 @@ def open_dat(path: Path, hints: Hints) -> Source:
             if name == "triggers":
                 yield name, _triggers(t, records["word"])
             else:
-                yield (
-                    name,
-                    Events.unchecked(t, *_addresses(records.view("<u8"), *bits), UNKNOWN_SIZE),
-                )
+                x, y, p = _addresses(records.view("<u8"), *bits)
+                yield name, Events.unchecked(t, x, y, p, UNKNOWN_SIZE)
 
     source.packets = packets()
     return source

@@ -47,8 +47,7 @@ def open_raw(path: Path, hints: Hints, read_bytes: int = BLOCK_BYTES) -> Source:
             yield "events", block
             if len(triggers):
                 yield "triggers", triggers
-        events.read += int(decoder.state["untimed_events"])
-        events.rejected += int(decoder.state["untimed_events"])
+        events.reject(int(decoder.state["untimed_events"]))
         source.skip("undefined words", int(decoder.state["undefined_words"]))
 
     source.packets = packets()

@@ -18,10 +18,8 @@ _DATASETS: dict[Size | None, tuple[str, tuple[str, ...]]] = {
         ("pedestrian", "two wheeler", "car", "truck", "bus", "traffic sign", "traffic light"),
     ),
 }
-_DAT, _HDF5 = (
-    "evdata.formats.prophesee.dat:open_dat",
-    "evdata.formats.sequences.hdf5_events:open_hdf5",
-)
+_DAT = "evdata.formats.prophesee.dat:open_dat"
+_HDF5 = "evdata.formats.sequences.hdf5_events:open_hdf5"
 
 
 def open_automotive(path: Path, hints: Hints) -> Source:

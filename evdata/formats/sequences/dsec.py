@@ -21,7 +21,7 @@ from evdata.formats.sequences.hdf5_events import add_table
 from evdata.formats.sequences.hdf5_layouts import event_tables
 from evdata.formats.sequences.image_folder import paired
 from evdata.formats.sequences.images import Timed, add_images, read_16_bit
-from evdata.formats.sequences.streams import add_labels, rig_by_lens, sided, skip
+from evdata.formats.sequences.streams import add_labels, rig_by_lens, sided
 from evdata.formats.sequences.times_file import read_times_file
 from evdata.formats.source import Source, StreamInfo
 
@@ -69,7 +69,7 @@ def open_dsec(path: Path, hints: Hints) -> Source:
         times = read_times_file(listing).times("us") if listing else []
         add_labels(source, "events", read_dsec(tracks), times=times)
     for others in ("flow", "*optical_flow*", "*semantic*", "*classes"):
-        skip(source, "folders of flow and semantics", sum(p.is_dir() for p in path.glob(others)))
+        source.skip("folders of flow and semantics", sum(p.is_dir() for p in path.glob(others)))
     source.rig = rig and rig_by_lens(rig, source)
     return source
 

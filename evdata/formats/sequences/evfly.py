@@ -27,7 +27,7 @@ from evdata.formats.sequences.frame_times import in_microseconds
 from evdata.formats.sequences.hdf5_layouts import trajectories
 from evdata.formats.sequences.hdf5_streams import Reader
 from evdata.formats.sequences.images import Timed, add_images, read_image
-from evdata.formats.sequences.streams import add_stream, as_rows, skip
+from evdata.formats.sequences.streams import add_stream, as_rows
 from evdata.formats.source import Source, StreamInfo
 
 MAX_TRAJECTORIES = 32
@@ -94,7 +94,7 @@ def _add_trajectory(
             named("depth"), info, group["depths"], times, lambda d: _known(convert(d))
         )
     _add_states(source, named, times, table, prefix)
-    skip(source, "frames of event counts", len(group.get("evs", ())))
+    source.skip("frames of event counts", len(group.get("evs", ())))
 
 
 def _add_states(

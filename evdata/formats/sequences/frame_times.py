@@ -10,19 +10,9 @@ from statistics import median
 from evdata.core.errors import FormatError
 from evdata.formats.hints import TimeUnit
 from evdata.formats.sequences.folders import NUMBER_IN_NAME
+from evdata.formats.time_units import DECIMALS_TO_US, stated_unit
 
-MICROSECONDS: dict[TimeUnit, Decimal] = {
-    "s": Decimal(10**6),
-    "ms": Decimal(10**3),
-    "us": Decimal(1),
-    "ns": Decimal("0.001"),
-}
-_SPELLINGS: dict[TimeUnit, str] = {
-    "s": "s|secs?|seconds?",
-    "ms": "ms|msecs?|milli[a-z]*",
-    "us": "[uµμ]s|usecs?|micro[a-z]*",
-    "ns": "ns|nsecs?|nano[a-z]*",
-}
+_MICROSECONDS = {unit: Decimal(10) ** decimals for unit, decimals in DECIMALS_TO_US.items()}
 # 500 to 2 frames a second: less than the factor between two units, so that at most one fits.
 _USUAL_STEPS_US = 2_000, 500_000
 _LONGEST_STEP_OF_DATES_US = 10 * 10**6
@@ -31,24 +21,17 @@ _MAX_TIME_US = 10**18
 _CALENDAR_DATE = re.compile(r"(?<![\d.])20\d\d[-_]?[01]\d[-_]?[0-3]\d(\D|\d{6}(\d{3})?(?!\d))")
 
 
-def stated_unit(text: str) -> TimeUnit | None:
-    """The unit that a name such as `timestamp [ns]`, `t_us` or `timeMs` states."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text).lower())
-    units = (unit for word in words for unit, s in _SPELLINGS.items() if re.fullmatch(s, word))
-    return next(units, None)
-
-
 def evident_unit(values: Sequence[Decimal]) -> TimeUnit | None:
     """The unit in which the times are dates of this century, or come at a usual frame rate."""
     step = _median_step(values)
     by_date = _unit_within(values[0], _DATES_US)
-    if by_date and step * MICROSECONDS[by_date] <= _LONGEST_STEP_OF_DATES_US:
+    if by_date and step * _MICROSECONDS[by_date] <= _LONGEST_STEP_OF_DATES_US:
         return by_date
     return _unit_within(step, _USUAL_STEPS_US) or by_date
 
 
 def in_microseconds(values: Sequence[Decimal], unit: TimeUnit, origin: Path) -> list[int]:
-    scaled = [value * MICROSECONDS[unit] for value in values]
+    scaled = [value * _MICROSECONDS[unit] for value in values]
     if any(abs(value) > _MAX_TIME_US for value in scaled):
         raise FormatError(f"{origin}: its times are too large to be in {unit}; check --time-unit")
     return [int(value.to_integral(ROUND_HALF_UP)) for value in scaled]
@@ -92,4 +75,4 @@ def _median_step(values: Sequence[Decimal]) -> Decimal:
 
 def _unit_within(value: Decimal, limits_us: tuple[int, int]) -> TimeUnit | None:
     low, high = limits_us
-    return next((unit for unit, us in MICROSECONDS.items() if low <= value * us <= high), None)
+    return next((unit for unit, us in _MICROSECONDS.items() if low <= value * us <= high), None)

@@ -43,7 +43,8 @@ def open_fred(path: Path, hints: Hints) -> Source:
             add_images(source, "rgb", StreamInfo("frames", clock="rgb"), timed)
         else:
             add_images(source, "rgb", StreamInfo("frames"), timed)
-            labelled += ["rgb"] * (source.streams["rgb"].size == source.streams["events"].size)
+            if source.streams["rgb"].size == source.streams["events"].size:
+                labelled.append("rgb")
     if listing := find(path, "coordinates.txt", "interpolated_coordinates.txt"):
         file = read_fred(listing)
         boxes = file.boxes.copy()

@@ -13,12 +13,11 @@ from evdata.core.events import check_size
 from evdata.core.model import Size
 from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
-from evdata.formats.sequences.frame_times import stated_unit
 from evdata.formats.sequences.hdf5_layouts import EventTable, event_tables, walk
 from evdata.formats.sequences.hdf5_streams import Block, Reader
-from evdata.formats.sequences.streams import skip
 from evdata.formats.source import Source, StreamInfo
 from evdata.formats.tables.columns import find_columns
+from evdata.formats.time_units import stated_unit
 
 MAX_CAMERAS = 16
 _DESCRIPTIONS = ("ms_to_idx", "ms_to_idx_offset", "t_offset", "width", "height")
@@ -41,7 +40,7 @@ def open_hdf5(path: Path, hints: Hints) -> Source:
             source.notes.append(f"events are those of {tables[0].datasets[0].name}")
         used = {dataset for table in tables for dataset in table.datasets}
         others = (d for _, found in walk(file) for n, d in found.items() if n not in _DESCRIPTIONS)
-        skip(source, "datasets that are not events", sum(d not in used for d in others))
+        source.skip("datasets that are not events", sum(d not in used for d in others))
         return source
 
 

@@ -14,10 +14,12 @@ from evdata.core.errors import FormatError
 from evdata.core.samples import Frame, Kind, Rows, Times
 from evdata.core.threads import map_ahead
 from evdata.formats.hdf5_file import DAMAGE, is_cut, opened, reading
+from evdata.formats.hints import TimeUnit
 from evdata.formats.sequences.hdf5_array import Array
-from evdata.formats.sequences.streams import add_stream, as_rows, skip
+from evdata.formats.sequences.streams import add_stream, as_rows
 from evdata.formats.source import Source, StreamInfo
-from evdata.formats.tables.columns import DECIMALS_TO_US, ArrayNumbers, events_from_columns
+from evdata.formats.tables.columns import ArrayNumbers, events_from_columns
+from evdata.formats.time_units import DECIMALS_TO_US
 
 _BLOCK_EVENTS = 1 << 19
 _BLOCK_ROWS = 1 << 16
@@ -40,7 +42,7 @@ class Reader:
         info: StreamInfo,
         datasets: Sequence[h5py.Dataset],
         columns: Sequence[str],
-        unit: str | None,
+        unit: TimeUnit | None,
         split: Callable[[Block], Block] = list,
     ) -> None:
         """`split` makes the named columns of the datasets' rows, on the threads that read them."""
@@ -74,7 +76,7 @@ class Reader:
             blocks, latest = self._blocks(name, [key], 1, converted), None
             for t, pixels in zip(times.tolist(), (p for b in blocks for p in b[0]), strict=False):
                 if t == latest:
-                    skip(self._source, f"frames of {name} that repeat a time")
+                    self._source.skip(f"frames of {name} that repeat a time")
                 else:
                     yield Frame(latest := t, pixels)
 
@@ -85,7 +87,7 @@ class Reader:
         name: str,
         kind: Kind,
         datasets: Sequence[h5py.Dataset],
-        unit: str,
+        unit: TimeUnit,
         values: Callable[..., NDArray[Any]],
     ) -> None:
         """From times and other datasets, which `values` puts side by side. NaN marks a lost one."""
@@ -97,13 +99,13 @@ class Reader:
                 with reading(self._path):
                     found = values(*others)
                     kept = np.isfinite(found).all(-1) & np.isfinite(t)
-                    skip(self._source, f"empty samples of {name}", int((~kept).sum()))
+                    self._source.skip(f"empty samples of {name}", int((~kept).sum()))
                     block = as_rows(kind, self.in_microseconds(t[kept], unit), found[kept])
                 yield block
 
         add_stream(self._source, name, StreamInfo(kind), rows())
 
-    def times(self, dataset: h5py.Dataset, unit: str) -> Times:
+    def times(self, dataset: h5py.Dataset, unit: TimeUnit) -> Times:
         return self.in_microseconds(self.whole(dataset), unit)
 
     def whole(self, dataset: h5py.Dataset) -> NDArray[Any]:
@@ -113,7 +115,7 @@ class Reader:
         blocks = [block[0] for block in self._blocks("times", _names([dataset]), _BLOCK_ROWS)]
         return np.concatenate([np.empty((0, *dataset.shape[1:]), dataset.dtype), *blocks])
 
-    def in_microseconds(self, times: NDArray[Any], unit: str) -> Times:
+    def in_microseconds(self, times: NDArray[Any], unit: TimeUnit) -> Times:
         if times.ndim != 1 or times.dtype.kind not in "iuf" or not np.isfinite(times).all():
             raise FormatError(f"{self._path} has times that are not numbers; copy it again")
         with np.errstate(all="ignore"):

@@ -14,7 +14,6 @@ from evdata.formats.hints import Hints
 from evdata.formats.sequences import depth, frame_times
 from evdata.formats.sequences.folders import entries, image_folder, list_images
 from evdata.formats.sequences.images import Timed, add_images, read_16_bit, read_pixels
-from evdata.formats.sequences.streams import skip
 from evdata.formats.sequences.times_file import TimesFile, read_times_file
 from evdata.formats.source import Source, StreamInfo
 
@@ -31,7 +30,7 @@ def open_image_folder(path: Path, hints: Hints) -> Source:
     folder = image_folder(path) or path
     images = list_images(folder)
     source = Source("image folder", "camera", {})
-    skip(source, "subfolders", sum(entry.is_dir() for entry in entries(folder).values()))
+    source.skip("subfolders", sum(entry.is_dir() for entry in entries(folder).values()))
     timed = _time_images(folder, images, hints, source)
     if not _is_16_bit(images[0]):
         add_images(source, "rgb", StreamInfo("frames"), timed)
@@ -118,7 +117,7 @@ def paired(listing: TimesFile, times: list[int], images: list[Path], source: Sou
         f"images that {listing.path.name} lists but are missing": len(times) - len(timed),
     }
     for what, count in lacking.items():
-        skip(source, what, count)
+        source.skip(what, count)
     return rising(timed, listing.path)
 
 
@@ -158,7 +157,7 @@ def _listing(path: Path, count: int, source: Source) -> TimesFile | None:
         why = f"it has {counted(len(listing.values), 'row')} for {counted(count, 'image')}"
     except FormatError as error:
         why = str(error).removeprefix(str(path)).strip(": ")
-    skip(source, f"{path.name} as times: {why}")
+    source.skip(f"{path.name} as times: {why}")
     return None
 
 

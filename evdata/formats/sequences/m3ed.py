@@ -14,7 +14,7 @@ from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
 from evdata.formats.sequences.depth import LIDAR_SCALE, to_units
 from evdata.formats.sequences.hdf5_streams import Reader
-from evdata.formats.sequences.streams import pose_values, rig_by_lens, skip
+from evdata.formats.sequences.streams import pose_values, rig_by_lens
 from evdata.formats.source import Source, StreamInfo
 
 _SIZE = 1280, 720
@@ -31,7 +31,7 @@ def open_m3ed(path: Path, hints: Hints) -> Source:
     with opened(path) as file:
         rig = _read_rig(path, file)
         _add_sensors(Reader(source, path), file, rig, hints)
-        skip(source, "sets of LiDAR scans", "ouster/data" in file)
+        source.skip("sets of LiDAR scans", "ouster/data" in file)
     for part in (path, *companions(path)):
         with opened(part) as file:
             _add_truth(Reader(source, part), file)

@@ -22,7 +22,7 @@ from evdata.formats.hdf5_file import opened
 from evdata.formats.hints import Hints
 from evdata.formats.sequences.depth import LIDAR_SCALE, to_units
 from evdata.formats.sequences.hdf5_streams import Block, Reader
-from evdata.formats.sequences.streams import pose_values, rig_by_lens, sided, skip
+from evdata.formats.sequences.streams import pose_values, rig_by_lens, sided
 from evdata.formats.source import Source, StreamInfo
 from evdata.formats.yaml_file import MAX_BYTES, read_yaml
 
@@ -43,7 +43,7 @@ def open_mvsec(path: Path, hints: Hints) -> Source:
             if group := file.get("visensor"):
                 _add_visensor(reader, group)
             for name, what in _NOT_STORED.items():
-                skip(source, f"sets of {what}", name in file)
+                source.skip(f"sets of {what}", name in file)
     for calibration in _calibration(path):
         source.rig = rig_by_lens(_read_rig(calibration), source)
     return source

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.camera import Camera
+from evdata.core.camera import Camera, camera_matrix
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.rig import Rig
@@ -19,14 +19,14 @@ from evdata.formats.hints import Hints
 from evdata.formats.number_table import NumberTable
 from evdata.formats.sequences.depth import to_units
 from evdata.formats.sequences.folders import entries
-from evdata.formats.sequences.frame_times import in_microseconds, stated_unit
+from evdata.formats.sequences.frame_times import in_microseconds
 from evdata.formats.sequences.image_folder import rising
 from evdata.formats.sequences.images import DamagedImageError, Timed, add_images
 from evdata.formats.sequences.streams import add_stream, as_rows
 from evdata.formats.sequences.times_file import read_times_file
 from evdata.formats.source import Source, StreamInfo
-from evdata.formats.tables.columns import DECIMALS_TO_US
 from evdata.formats.tables.text_events import read_event_table
+from evdata.formats.time_units import DECIMALS_TO_US, stated_unit
 
 _DEPTH_SCALE = 0.001
 _TABLES: dict[str, tuple[Kind, int]] = {"imu.txt": ("imu", 6), "groundtruth.txt": ("poses", 7)}
@@ -52,12 +52,10 @@ def open_rpg(path: Path, hints: Hints) -> Source:
 def _events(source: Source, path: Path, hints: Hints, lens: Camera | None) -> Iterator[Events]:
     """calib.txt states no size, so without frames the rig waits for the events to show it."""
     width = height = 1
-    for events in read_event_table(path, hints.time_unit):
+    for events in read_event_table(path, hints.time_unit, source):
         if lens:
-            width, height = (
-                max(width, int(events.x.max()) + 1),
-                max(height, int(events.y.max()) + 1),
-            )
+            width = max(width, int(events.x.max()) + 1)
+            height = max(height, int(events.y.max()) + 1)
         yield events
     if lens:
         camera = lens.model_copy(update={"size": source.streams["events"].size or (width, height)})
@@ -72,10 +70,8 @@ def _read_lens(path: Path) -> Camera:
     values = NumberTable(path, min_columns=4).floats()
     if values.shape not in ((1, 4), (1, 8), (1, 9)):
         raise FormatError(f"{path} is not one line of fx fy cx cy k1 k2 p1 p2 k3")
-    fx, fy, cx, cy = values[0, :4]
     with reading(path):
-        matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-        return pinhole(matrix, "radtan", values[0, 4:], (1, 1))
+        return pinhole(camera_matrix(*values[0, :4]), "radtan", values[0, 4:], (1, 1))
 
 
 def _listed(path: Path, hints: Hints) -> Timed:

@@ -24,11 +24,6 @@ def add_stream(source: Source, name: str, info: StreamInfo, payloads: Iterable[P
     source.packets = chain(source.packets, packets())
 
 
-def skip(source: Source, what: str, count: int = 1) -> None:
-    if count:
-        source.skipped[what] = source.skipped.get(what, 0) + count
-
-
 def add_labels(
     source: Source, stream: str, file: LabelFile, classes: Sequence[str] = (), times: ArrayLike = ()
 ) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from evdata.core.errors import FormatError
 from evdata.formats.hints import TimeUnit
 from evdata.formats.sequences import frame_times
+from evdata.formats.time_units import stated_unit, with_units_joined
 
 MAX_BYTES = 1 << 27
 MAX_LINE_LENGTH = 1 << 12
@@ -75,7 +76,7 @@ def read_times_file(path: Path) -> TimesFile:
     files = (
         [cell.replace("\\", "/") for cell in columns[shape.index("f")]] if "f" in shape else None
     )
-    unit = frame_times.stated_unit(names[column]) or frame_times.stated_unit(path.stem)
+    unit = stated_unit(names[column]) or stated_unit(path.stem)
     if _DATE.search(rows[0].text) and numbers[column][0] > 10**8:
         unit = unit or "s"
     elif any("format v2" in text for text in above):
@@ -140,8 +141,7 @@ def _as_seconds(date: re.Match[str]) -> str:
 
 def _header(above: list[str], columns: int) -> list[str]:
     for text in reversed(above):
-        # A unit in brackets belongs to the name before it.
-        joined = re.sub(r" *[\[(] *(\w+) *[\])]", r"_\1", text.lstrip("#%/ ").rstrip(",;|\t "))
+        joined = with_units_joined(text.lstrip("#%/ ").rstrip(",;|\t "))
         names = re.split(r"[;|\t,]", joined)
         names = names if columns in (1, len(names)) or len(names) > 1 else joined.split()
         if len(names) == columns and _TIME_NAME.search(joined):

@@ -12,21 +12,15 @@ from evdata.core.camera import Floats
 from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.threads import map_ahead
+from evdata.formats.hints import TimeUnit
 from evdata.formats.source import UNKNOWN_SIZE
-
-DECIMALS_TO_US: dict[str, int] = {"s": 6, "ms": 3, "us": 0, "ns": -3}
+from evdata.formats.time_units import DECIMALS_TO_US, stated_unit
 
 _NAMES = {
     "t": r"(t|ts|time ?_?(stamps?)?s?)([ _/]+(?P<unit>\w+))?",
     "x": r"(xs?|col|column)([ _@].*)?",
     "y": r"(ys?|row)([ _@].*)?",
     "p": r"(ps?|pols?|polarity|polarities|on)([ _].*)?",
-}
-_UNITS = {
-    "s": "s|sec.*",
-    "ms": "ms|msec|milli.*",
-    "us": "[uµμ]s|usec|micro.*",
-    "ns": "ns|nsec|nano.*",
 }
 _SLOWEST_EVENTS_PER_S = 1000
 _OFF_ANY_SENSOR = 0xFFFF
@@ -64,7 +58,7 @@ class ArrayNumbers(NamedTuple):
         return np.array_equal(self.values, self.values.round(decimals))
 
 
-def find_columns(names: Sequence[str]) -> tuple[list[int], str | None] | None:
+def find_columns(names: Sequence[str]) -> tuple[list[int], TimeUnit | None] | None:
     """The positions of t, x, y and p among some names, and the unit that t's name states."""
     found = {
         role: (position, match)
@@ -74,47 +68,47 @@ def find_columns(names: Sequence[str]) -> tuple[list[int], str | None] | None:
     }
     if len(found) < len(_NAMES):
         return None
-    return [position for position, _ in found.values()], _stated_unit(found["t"][1])
+    return [position for position, _ in found.values()], _unit_in(found["t"][1])
 
 
-def find_time(names: Sequence[str]) -> tuple[int, str | None] | None:
+def find_time(names: Sequence[str]) -> tuple[int, TimeUnit | None] | None:
     """The position of t among some names, and the unit that its name states."""
     matches = ((n, re.fullmatch(_NAMES["t"], name.lower())) for n, name in enumerate(names))
-    return next(((position, _stated_unit(match)) for position, match in matches if match), None)
+    return next(((position, _unit_in(match)) for position, match in matches if match), None)
 
 
-def _stated_unit(name: re.Match[str]) -> str | None:
-    suffix = name["unit"] or ""
-    return next((u for u, spellings in _UNITS.items() if re.fullmatch(spellings, suffix)), None)
+def _unit_in(name: re.Match[str]) -> TimeUnit | None:
+    return stated_unit(name["unit"] or "")
 
 
 def events_from_columns(
     origin: object,
     blocks: Iterable[Sequence[Numbers | NDArray[Any]]],
     names: Sequence[str] = (),
-    unit: str | None = None,
+    unit: TimeUnit | None = None,
 ) -> Iterator[Events]:
     """What `names` and `unit` leave open is judged from the first block. Errors name `origin`."""
     checked = ([_as_numbers(origin, column) for column in block] for block in blocks)
     if (first := next(checked, None)) is None:
         return
-    order, stated_unit = find_columns(names) or (_guessed_columns(origin, first), None)
+    order, named_unit = find_columns(names) or (_guessed_columns(origin, first), None)
     times = first[order[0]]
-    if stated_unit in ("us", "ns") and not times.is_whole() and times.floats().max() < 1000:
+    if named_unit in ("us", "ns") and not times.is_whole() and times.floats().max() < 1000:
         raise FormatError(
-            f"{origin}: times such as {times.floats()[-1]:g} {stated_unit} may have a thousands "
+            f"{origin}: times such as {times.floats()[-1]:g} {named_unit} may have a thousands "
             "separator; save them without one"
         )
-    decimals = DECIMALS_TO_US[unit or stated_unit or guess_unit(origin, times)]
+    decimals = DECIMALS_TO_US[unit or named_unit or guess_unit(origin, times)]
     yield from map_ahead(
         lambda block: _events(origin, [block[i] for i in order], decimals), chain([first], checked)
     )
 
 
-def guess_unit(origin: object, times: Numbers) -> str:
+def guess_unit(origin: object, times: Numbers) -> TimeUnit:
     """Seconds if there are fractions, else microseconds, unless the values speak against it."""
     values = times.floats()
     count, span, start = len(values), float(np.ptp(values)), values[0]
+    unit: TimeUnit
     if not times.is_whole():
         too_slow = times.is_whole(3) and count < _SLOWEST_EVENTS_PER_S * span and count > 100
         unit, other = "s", "ms" if too_slow or start > 1e11 else None

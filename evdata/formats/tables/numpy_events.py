@@ -20,7 +20,7 @@ from evdata.core import progress
 from evdata.core.errors import FormatError, one_line
 from evdata.core.model import Size
 from evdata.formats.hints import Hints
-from evdata.formats.source import Packet, Source, StreamInfo
+from evdata.formats.source import Source, StreamInfo
 from evdata.formats.tables.columns import events_from_columns, find_columns
 
 _BLOCK_ROWS = 1 << 18
@@ -43,10 +43,8 @@ class _Array:
             read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
             self.shape, is_fortran, self.dtype = read_header(file)
             self._start = file.tell()
-        self.rows, self.width = (
-            max(self.shape, default=1),
-            min(self.shape) if len(self.shape) == 2 else 1,
-        )
+        self.rows = max(self.shape, default=1)
+        self.width = min(self.shape) if len(self.shape) == 2 else 1
         self._is_planar = self.width > 1 and is_fortran == (self.shape[0] == self.rows)
         self.is_readable = (
             len(self.shape) <= 2
@@ -93,12 +91,8 @@ def open_numpy(path: Path, hints: Hints) -> Source:
         if done < total:
             source.cut_short = f"it ends after {done:,} of {total:,} events"
 
-    def packets() -> Iterator[Packet]:
-        yield from (
-            ("events", e) for e in events_from_columns(path, blocks(), names, hints.time_unit)
-        )
-
-    source.packets = packets()
+    events = events_from_columns(path, blocks(), names, hints.time_unit)
+    source.packets = (("events", block) for block in events)
     return source
 
 

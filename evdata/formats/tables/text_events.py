@@ -30,12 +30,10 @@ def open_event_table(path: Path, hints: Hints) -> Source:
     return source
 
 
-def read_event_table(
-    path: Path, unit: TimeUnit | None, source: Source | None = None
-) -> Iterator[Events]:
+def read_event_table(path: Path, unit: TimeUnit | None, source: Source) -> Iterator[Events]:
     """A last line that breaks off marks `source` as partial."""
     table = _table(path)
-    blocks = table.blocks(partial(setattr, source, "cut_short") if source else None)
+    blocks = table.blocks(partial(setattr, source, "cut_short"))
     return events_from_columns(path, blocks, (table.header or [])[: table.columns], unit)
 
 

@@ -331,3 +331,12 @@ def test_an_exported_evfly_file_states_its_range_and_leaves_white_frames_unwritt
     assert [frame[0, 0] for frame in take["rgb"]] == [255, 255, 0]
     assert take["depth"][0][0, 0] == pytest.approx(1)
     assert "commands" not in take
+
+
+def test_an_rpg_folder_whose_events_break_off_is_partial(tmp_path, dataset):
+    events = rpg(tmp_path / "cut")
+    with (tmp_path / "cut/events.txt").open("a") as file:
+        file.write("0.2 3")
+    stream = ingested(dataset, tmp_path / "cut")["events"]
+    assert all_events(stream) == events
+    assert "line 2,001" in stream.record.source.cut_short
