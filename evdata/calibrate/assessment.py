@@ -120,12 +120,8 @@ def _require_trust(
     turn = max(sigma.get(f"r{axis}_deg", 0) for axis in "xyz")
     doubt = _lens_doubt(camera, sigma)
     is_sound = np.isfinite(list(sigma.values())).all() and min(camera.focal) > 0
-    if (
-        not is_sound
-        or doubt > _MAX_SIGMA_SHARE
-        or turn > _MAX_TURN_SIGMA_DEG
-        or views < _MIN_VIEWS * ("fx" in sigma)
-    ):
+    lacks_views = "fx" in sigma and views < _MIN_VIEWS
+    if not is_sound or lacks_views or doubt > _MAX_SIGMA_SHARE or turn > _MAX_TURN_SIGMA_DEG:
         what = (
             f"pose is uncertain by {turn:.1f} degrees"
             if turn > _MAX_TURN_SIGMA_DEG

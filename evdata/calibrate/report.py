@@ -16,7 +16,7 @@ def describe(name: str, camera: Assessment, first: str) -> str:
         f"{key} {camera.intrinsics[key]:.2f}" + (f" +- {sigma[key]:.2f}" if key in sigma else "")
         for key in ("fx", "fy", "cx", "cy")
     )
-    left_out = f", {camera.dropped_views} more left out" * bool(camera.dropped_views)
+    left_out = f", {camera.dropped_views} more left out" if camera.dropped_views else ""
     lines = [
         f"{camera.model}{'' if 'fx' in sigma else ' (kept)'}, {lens}",
         f"error {camera.rms_px:.3f} px, held out {camera.held_out_px:.3f} px, from "

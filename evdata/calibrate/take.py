@@ -1,6 +1,5 @@
 """The calibrate stage."""
 
-from functools import reduce
 from typing import Any
 
 from evdata.calibrate import report
@@ -19,6 +18,7 @@ from evdata.formats.calibration.target_file import read_target
 from evdata.store import provenance
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import Dataset
+from evdata.store.record_edits import Draft
 from evdata.store.recording import Recording
 
 _STAGE = "calibrate"
@@ -60,10 +60,7 @@ def one_recording(dataset: Dataset, pattern: str) -> Recording:
 
 def known_rig(recording: Recording, name: str) -> Rig | None:
     """As `Recording.known_rig`, were the recording tied to the named rig."""
-    rigs = [
-        rig for rig in (recording.dataset.rig(name), *recording.record.own_rigs.values()) if rig
-    ]
-    return reduce(Rig.joined, rigs) if rigs else None
+    return Draft(recording, recording.record.with_entry("rig", name)).known_rig
 
 
 def _calibrate(

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evdata.calibrate.find.streams import check_spacing, find_target, why_not_found
+from evdata.calibrate.find.mistakes import check_spacing, why_not_found
+from evdata.calibrate.find.streams import find_target
 from evdata.calibrate.fit.joint import Witness
 from evdata.calibrate.fit.lens import first_lens, plain_camera
 from evdata.calibrate.stages import Calibrate

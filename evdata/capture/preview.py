@@ -23,13 +23,14 @@ from evdata.capture.stages import Preview as PreviewOptions
 from evdata.core import progress
 from evdata.core.events import Events
 from evdata.core.samples import CAMERA_KINDS, Frame
+from evdata.represent.drawing import depth_picture, jpeg
 from evdata.represent.preview import Preview
 from evdata.store.change import Outcome
+from evdata.store.depth_stream import in_metres
 from evdata.store.records import Stream
 
 _PAGE = Path(__file__).with_name("preview.html")
 _WINDOW_US, _MAX_EVENTS, _MAX_PACKETS = 33_333, 1 << 20, 256
-_FAR_M = 6.0
 
 
 def preview(options: PreviewOptions) -> Outcome:
@@ -73,13 +74,11 @@ class Pictures:
             width, height = events.size
             image = Preview()(events[(events.x < width) & (events.y < height)])
         elif record.depth_scale:
-            metres = recent[-1].pixels * record.depth_scale
-            shades = cv2.convertScaleAbs(metres, alpha=255 / _FAR_M)
-            image = cv2.applyColorMap(shades, cv2.COLORMAP_TURBO) * (metres > 0)[..., None]
+            image = depth_picture(in_metres(recent[-1].pixels, record.depth_scale))
         else:
             image = recent[-1].pixels
         sharpness = float(cv2.Laplacian(np.ascontiguousarray(image), cv2.CV_32F).std())
-        return cv2.imencode(".jpg", np.atleast_3d(image)[..., ::-1])[1].tobytes(), sharpness
+        return jpeg(np.atleast_3d(image)), sharpness
 
 
 @contextmanager
@@ -106,11 +105,8 @@ def serving(rig: Sequence[Attached], port: int) -> Iterator[Pictures]:
         def _send(self, kind: str, body: bytes, **headers: str) -> None:
             with suppress(ConnectionError):
                 self.send_response(200)
-                for key, value in {
-                    "Content-Type": kind,
-                    "Cache-Control": "no-store",
-                    **headers,
-                }.items():
+                headers |= {"Content-Type": kind, "Cache-Control": "no-store"}
+                for key, value in headers.items():
                     self.send_header(key, value)
                 self.end_headers()
                 self.wfile.write(body)

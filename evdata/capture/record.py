@@ -67,15 +67,15 @@ def record_take(dataset: Dataset, name: str, rig: Sequence[Attached], options: R
 def next_name(wanted: str, taken: Iterable[str]) -> str:
     """`flight` is followed by `flight-02`, and `flight-07` by `flight-08`."""
     used = {name.casefold() for name in taken}
-    if "{n}" in wanted:
-        (head, _, tail), digits = wanted.partition("{n}"), "00"
+    head, placeholder, tail = wanted.partition("{n}")
+    if placeholder:
+        digits = "00"
     elif wanted.casefold() not in used:
         return check_name("recording", wanted)
+    elif numbered := re.fullmatch(r"(.*?)(\d+)", wanted):
+        head, digits = numbered.groups()
     else:
-        numbered = re.fullmatch(r"(.*?)(\d+)", wanted)
-        head, digits, tail = (
-            (numbered[1], numbered[2], "") if numbered else (f"{wanted}-", "01", "")
-        )
+        head, digits = f"{wanted}-", "01"
     pattern = re.compile(rf"{re.escape(head)}(\d+){re.escape(tail)}", re.IGNORECASE)
     last = max([int(digits), *(int(match[1]) for match in map(pattern.fullmatch, used) if match)])
     return check_name("recording", f"{head}{last + 1:0{len(digits)}}{tail}")

@@ -19,7 +19,7 @@ def stop_signal() -> Iterator[threading.Event]:
     """Set by Ctrl-C, `kill` or a closed terminal, which then interrupt nothing."""
     stop = threading.Event()
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [signal.SIGINT, signal.SIGTERM] * is_main
+    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
     if is_main and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}

@@ -12,7 +12,8 @@ from evdata.core.samples import POSITION, Rows, make_rows
 from evdata.formats.hints import Hints, TimeUnit
 from evdata.formats.number_table import Column, NumberTable
 from evdata.formats.source import Source, StreamInfo
-from evdata.formats.tables.columns import DECIMALS_TO_US, find_time
+from evdata.formats.tables.columns import find_time
+from evdata.formats.time_units import DECIMALS_TO_US
 
 _AXIS = r"(?:(?:p|pos|position|ball)[ _.]?)?{}(?:[ _/]+(\w+))?"
 _METRES = {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}
@@ -42,7 +43,7 @@ def read_positions(path: Path, unit: TimeUnit | None = None) -> Rows:
     return np.concatenate(list(_blocks(path, unit)))
 
 
-def _blocks(path: Path, unit: str | None) -> Iterator[Rows]:
+def _blocks(path: Path, unit: TimeUnit | None) -> Iterator[Rows]:
     table = NumberTable(path, min_columns=4)
     named = _named_columns(table)
     blocks = table.blocks()
@@ -57,7 +58,7 @@ def _blocks(path: Path, unit: str | None) -> Iterator[Rows]:
         yield make_rows(POSITION, block[time].rounded(decimals), np.stack(places, -1))
 
 
-def _named_columns(table: NumberTable) -> tuple[int, str | None, dict[int, str]] | None:
+def _named_columns(table: NumberTable) -> tuple[int, TimeUnit | None, dict[int, str]] | None:
     """Where the time is and its unit, and where x, y and z are, each with its unit."""
     names, axes = (table.header or [])[: table.columns], {}
     for axis in "xyz":
@@ -67,10 +68,10 @@ def _named_columns(table: NumberTable) -> tuple[int, str | None, dict[int, str]]
     return (*time, axes) if time and len(axes) == 3 else None
 
 
-def _guessed_unit(path: Path, times: Column) -> str:
+def _guessed_unit(path: Path, times: Column) -> TimeUnit:
     """Seconds if there are fractions, else microseconds, provided that the rate is a usual one."""
     values = times.floats()
-    unit = "s" if not times.is_whole() else "ns" if values[0] > 1e17 else "us"
+    unit: TimeUnit = "s" if not times.is_whole() else "ns" if values[0] > 1e17 else "us"
     steps = np.diff(np.unique(values)) * 10.0 ** DECIMALS_TO_US[unit]
     if len(steps) and not _USUAL_STEPS_US[0] <= np.median(steps) <= _USUAL_STEPS_US[1]:
         raise FormatError(

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import yaml
+from numpy.typing import ArrayLike
 
 from evdata.core.boxes import Origin
 from evdata.core.words import counted
@@ -146,36 +147,34 @@ def _calibration(recordings: Sequence[Recording]) -> str:
 
 
 def _labels(recordings: Sequence[Recording]) -> str:
-    sums: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-    for recording in recordings:
-        for name in recording.labels:
-            labels, total = recording.labels.own(name), sums[name]
-            for number, count in zip(
-                *np.unique(labels.boxes["class_id"], return_counts=True), strict=True
-            ):
-                total["classes"][labels.classes[number]] += int(count)
-            for number, count in zip(
-                *np.unique(labels.boxes["origin"], return_counts=True), strict=True
-            ):
-                total["origins"][Origin(number).name.lower()] += int(count)
-            total["us"]["labelled"] += int(np.diff(labels.spans).sum())
-            total["us"]["reviewed"] += int(np.diff(recording.labels.reviewed_spans(name)).sum())
-            if made := recording.record.provenance.get(f"labels/{name}"):
-                total["made"][f"{made.stage} {made.options.get('detector', '')}".strip()] += 1
-    rows = [
-        (
-            name,
-            *(
-                ", ".join(f"{n:,} {what}" for what, n in total[k].most_common())
-                for k in ("classes", "origins")
-            ),
-            _some(total["made"]),
-            f"{total['us']['reviewed'] / max(total['us']['labelled'], 1):.0%}",
-        )
-        for name, total in sums.items()
-    ]
+    names = dict.fromkeys(name for recording in recordings for name in recording.labels)
+    rows = [_label_row(name, [r for r in recordings if name in r.labels]) for name in names]
     header = "Set", "Boxes by class", "By origin", "Made by", "Time reviewed by people"
     return "\n\n".join(filter(None, [_table(header, rows), _tracks(recordings)]))
+
+
+def _label_row(name: str, recordings: Sequence[Recording]) -> tuple[str, ...]:
+    classes, origins, makers = Counter[str](), Counter[str](), []
+    labelled_us = reviewed_us = 0
+    for recording in recordings:
+        labels = recording.labels.own(name)
+        classes += _tally(labels.boxes["class_id"], labels.classes.__getitem__)
+        origins += _tally(labels.boxes["origin"], lambda number: Origin(number).name.lower())
+        labelled_us += int(np.diff(labels.spans).sum())
+        reviewed_us += int(np.diff(recording.labels.reviewed_spans(name)).sum())
+        if made := recording.record.provenance.get(f"labels/{name}"):
+            makers.append(f"{made.stage} {made.options.get('detector', '')}".strip())
+    reviewed = f"{reviewed_us / max(labelled_us, 1):.0%}"
+    return name, _listed(classes), _listed(origins), _some(makers), reviewed
+
+
+def _tally(numbers: ArrayLike, name_of: Callable[[int], str]) -> Counter[str]:
+    found, counts = np.unique(numbers, return_counts=True)
+    return Counter(dict(zip(map(name_of, found.tolist()), counts.tolist(), strict=True)))
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.most_common())
 
 
 def _tracks(recordings: Sequence[Recording]) -> str:

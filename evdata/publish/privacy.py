@@ -107,10 +107,8 @@ class Scrubber:
 
     def _scrubbed(self, value: Any, key: str = "", is_option: bool = False) -> Any:
         if isinstance(value, dict):
-            is_part, is_option = (
-                "digest" in value and "files" in value,
-                is_option or key == "options",
-            )
+            is_part = "digest" in value and "files" in value
+            is_option = is_option or key == "options"
             if is_part or key == "inputs":
                 return value
             return {k: self._scrubbed(item, k, is_option) for k, item in value.items()}

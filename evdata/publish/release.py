@@ -34,9 +34,8 @@ def publish(dataset: Dataset, options: Publish) -> Outcome:
         about = _about(dest, options)
         reduced = [(r, privacy.reduced(r, about.without)) for r in recordings]
         _check_not_there(dest, reduced, about.without)
-        if not (
-            reduced := [(recording, record) for recording, record in reduced if record.streams]
-        ):
+        reduced = [(recording, record) for recording, record in reduced if record.streams]
+        if not reduced:
             raise NotReadyError(f"no recording of {tag} is left to publish; leave out less")
         source, tags = digest([dataset.root.content, about.without]), history.tags()
         if tag in tags and about.tags.get(tag) != source:
@@ -129,10 +128,11 @@ def _root(dataset: Dataset, drafts: list[Draft], history: History) -> Root:
 
 def _release(history: History, root: Root, tag: str) -> None:
     """The version file makes all of it appear. A run that was killed may have written it."""
-    head: Root | None = history.root(history.latest())
-    assert head
+    head = history.root(history.latest())
     if head.content != root.content:
-        head = history.advance(root.model_copy(update={"version": head.version}), f"release {tag}")
-    if head is None:
-        raise ConflictError(f"another release reached {history.storage.location}; run this again")
+        added = history.advance(root.model_copy(update={"version": head.version}), f"release {tag}")
+        if added is None:
+            place = history.storage.location
+            raise ConflictError(f"another release reached {place}; run this again")
+        head = added
     history.tag(tag, head.version)

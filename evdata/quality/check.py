@@ -65,9 +65,13 @@ def verdict(
         error = checked[name].get("error")
         word = "unreadable" if error else "faulty" if kept else "ok"
         recordings[name] = {"verdict": word, "findings": [f.model_dump() for f in kept]}
-        recordings[name] |= {"error": error} if error else {}
-        allowed = f" ({len(each) - len(kept)} allowed)" * (len(each) > len(kept))
-        lines.append(f"{name}: {word}{f': {error}' if error else ''}{allowed}")
+        line = f"{name}: {word}"
+        if error:
+            recordings[name]["error"] = error
+            line += f": {error}"
+        if allowed := len(each) - len(kept):
+            line += f" ({allowed} allowed)"
+        lines.append(line)
         lines += [f"  {finding}\n    fix: {finding.fix}" for finding in kept]
     verdicts = Counter(each["verdict"] for each in recordings.values())
     if len(recordings) > 1:
@@ -75,7 +79,7 @@ def verdict(
     outcome = Outcome("\n".join(lines), {"recordings": recordings})
     if not (failed := len(recordings) - verdicts["ok"]):
         return outcome, None
-    causes = ", ".join([*kinds, *["unreadable"] * bool(verdicts["unreadable"])])
+    causes = ", ".join([*kinds, "unreadable"] if verdicts["unreadable"] else kinds)
     way_out = "apply the fixes, or accept a kind with --allow" if kinds else "run `evdata verify`"
     share = f"{failed} of {counted(len(recordings), 'recording')}"
     return outcome, f"{share} failed the check ({causes}); {way_out}"

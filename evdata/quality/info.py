@@ -165,7 +165,7 @@ def _stale_words(about: dict[str, Any]) -> str:
 
 def _cameras(rig: Rig) -> str:
     return ", ".join(
-        f"{name} ({camera.model}{', lens only' * (name not in rig.camera_from_rig)})"
+        f"{name} ({camera.model}{'' if name in rig.camera_from_rig else ', lens only'})"
         for name, camera in rig.cameras.items()
     )
 
@@ -173,7 +173,7 @@ def _cameras(rig: Rig) -> str:
 def _clock_words(clock: Clock) -> str:
     if clock.wired_to:
         return f"on the clock of {clock.wired_to}"
-    by = " by triggers" * (clock.method == "triggers")
-    return _CLOCK_WORDS.get(
-        clock.method, f"synced{by} to {(clock.uncertainty_us or 0) / 1000:.2f} ms"
-    )
+    if clock.method in _CLOCK_WORDS:
+        return _CLOCK_WORDS[clock.method]
+    synced = "synced by triggers" if clock.method == "triggers" else "synced"
+    return f"{synced} to {(clock.uncertainty_us or 0) / 1000:.2f} ms"

@@ -79,19 +79,12 @@ def overlay(recording: Recording, name: str, t: int) -> str | None:
     return _uri(_fitted(picture, np.empty(0, BOX), ()))
 
 
-def jpeg(image: Image) -> bytes:
-    """With colour at full resolution, which single events and thin lines need."""
-    sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
-    flags = [cv2.IMWRITE_JPEG_QUALITY, 85, *sampling]
-    return cv2.imencode(".jpg", image[..., ::-1], flags)[1].tobytes()
-
-
 def data_uri(media_type: str, data: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
 def _uri(image: Image) -> str:
-    return data_uri("image/jpeg", jpeg(image))
+    return data_uri("image/jpeg", drawing.jpeg(image))
 
 
 def _fitted(image: Image, boxes: Rows, classes: tuple[str, ...]) -> Image:

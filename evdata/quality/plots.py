@@ -23,7 +23,7 @@ _RATE_POINTS, _MAX_BARS = 600, 300
 def timeline(recording: Recording, surveys: dict[str, Survey], findings: list[Finding]) -> str:
     """The event rates, over a lane for each stream and label set, with the findings in red."""
     lanes = len(recording) + len(recording.labels) + len(recording.tracks)
-    heights = [1.2] * bool(surveys) + [0.24 * lanes]
+    heights = [1.2, 0.24 * lanes] if surveys else [0.24 * lanes]
     figure = Figure((10, sum(heights) + 0.55), layout="constrained")
     *rates, axes = figure.subplots(
         len(heights), 1, sharex=True, squeeze=False, height_ratios=heights

@@ -14,10 +14,9 @@ from evdata.core import progress
 from evdata.core.labels import Labels
 from evdata.core.samples import Image, Times
 from evdata.quality.findings import start_of
-from evdata.quality.pictures import jpeg
 from evdata.represent import Preview
 from evdata.represent.brightness import colour
-from evdata.represent.drawing import CLASS_RGB
+from evdata.represent.drawing import CLASS_RGB, jpeg
 from evdata.store.recording import Recording
 
 _TIMELINE = "time"
@@ -51,7 +50,7 @@ class Scene:
     def _layout(self) -> layout.Blueprint:
         recording, views, plots = self._recording, [], []
         for name, stream in recording.record.streams.items():
-            title = name + " (not synced)" * (not recording.clock(name).is_synced)
+            title = name if recording.clock(name).is_synced else f"{name} (not synced)"
             if stream.size:
                 views.append(layout.Spatial2DView(origin=self._image(name), name=title))
             if stream.kind not in ("frames", "depth"):
@@ -59,7 +58,7 @@ class Scene:
         if placed := list(filter(recording.is_calibrated, recording)):
             shown = [f"{_path('rig', name)}/**" for name in placed]
             views.append(layout.Spatial3DView(origin="rig", contents=shown, name="rig"))
-        rows = [layout.Grid(*views)] * bool(views) + [layout.Horizontal(*plots)] * bool(plots)
+        rows = [row(*of) for row, of in ((layout.Grid, views), (layout.Horizontal, plots)) if of]
         screen = layout.Vertical(*rows, row_shares=[3, 1][: len(rows)])
         return layout.Blueprint(screen, layout.TimePanel(timeline=_TIMELINE))
 

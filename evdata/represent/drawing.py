@@ -45,3 +45,10 @@ def depth_picture(metres: NDArray[np.float32]) -> Image:
     """Bright is near, and black is unknown."""
     nearness = np.nan_to_num(255 * _HALF_COLOUR_M / (_HALF_COLOUR_M + metres)).astype(np.uint8)
     return cv2.applyColorMap(nearness, cv2.COLORMAP_INFERNO)[..., ::-1].copy()
+
+
+def jpeg(image: Image) -> bytes:
+    """With colour at full resolution, which single events and thin lines need."""
+    sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+    flags = [cv2.IMWRITE_JPEG_QUALITY, 85, *sampling]
+    return cv2.imencode(".jpg", image[..., ::-1], flags)[1].tobytes()

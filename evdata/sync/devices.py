@@ -108,9 +108,8 @@ class Devices:
                     own, train.starts + into, seen.clock, seen.middle_us
                 ):
                     miss = abs(_lead(seen, clock))
-                    fits += [(miss + bool(into) * seen.curve.uncertainty_us, clock)] * (
-                        miss <= reach
-                    )
+                    if miss <= reach:
+                        fits.append((miss + (seen.curve.uncertainty_us if into else 0), clock))
             if fits:
                 return min(fits, key=lambda fit: fit[0])[1]
         return None

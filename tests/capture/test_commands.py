@@ -11,7 +11,7 @@ import pytest
 
 import evdata
 from evdata import stages
-from evdata.capture import doctor, setup
+from evdata.capture import doctor, setup, wanted
 from evdata.capture.stages import DeviceOptions
 from evdata.core import progress
 from evdata.core.errors import EvdataError
@@ -52,10 +52,10 @@ def test_a_mistake_is_named_and_leaves_nothing(dataset, options, cause):
     assert not dataset.exists()
 
 
-@pytest.mark.parametrize("path", sorted(setup.SHIPPED.iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(wanted.SHIPPED.iterdir()), ids=lambda path: path.stem)
 def test_each_shipped_rig_has_valid_settings_and_a_recipe(path):
     (record, *_) = load_steps(f"record-{path.stem}", {})
-    assert len([setup._plan(each, None) for each in setup.wanted_devices(record.options)]) == 2
+    assert len([setup._plan(each, None) for each in wanted.wanted_devices(record.options)]) == 2
 
 
 def test_a_recipe_goes_from_the_simulated_rig_to_a_labelled_tag(tmp_path):
@@ -120,9 +120,9 @@ def computer(tmp_path, monkeypatch):
 
 def test_doctor_writes_a_devices_file_that_record_reads(computer):
     result = stages.doctor(write=computer / "rig.yaml")
-    wanted = setup.wanted_devices(DeviceOptions(devices=computer / "rig.yaml"))
+    asked = wanted.wanted_devices(DeviceOptions(devices=computer / "rig.yaml"))
     named = [("events1", "evk4:001"), ("events2", "evk4:002"), ("rgb", "uvc:/dev/video0")]
-    assert [each[:2] for each in wanted] == named
+    assert [each[:2] for each in asked] == named
     assert "use a USB 3 port" in result.summary
     with pytest.raises(EvdataError, match="exists"):
         stages.doctor(write=computer / "rig.yaml")

@@ -77,7 +77,8 @@ def fit_jointly(target: Target, witnesses: dict[str, Witness]) -> Fit:
         for a, b in zip(bundle.members, kept, strict=True)
     ]
     bundle = replace(bundle, members=kept)
-    bundle, checks = _finish(bundle, _BOW_SLACK_SPANS * target.span * isinstance(target, Board))
+    bow_slack = _BOW_SLACK_SPANS * target.span if isinstance(target, Board) else 0.0
+    bundle, checks = _finish(bundle, bow_slack)
     offsets += _offsets_us(bundle)
     return Fit(bundle, checks, offsets, middle, dropped)
 
