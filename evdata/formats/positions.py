@@ -60,7 +60,7 @@ def _blocks(path: Path, unit: TimeUnit | None) -> Iterator[Rows]:
 
 def _named_columns(table: NumberTable) -> tuple[int, TimeUnit | None, dict[int, str]] | None:
     """Where the time is and its unit, and where x, y and z are, each with its unit."""
-    names, axes = (table.header or [])[: table.columns], {}
+    names, axes = (table.header or [])[: table.columns], dict[int, str]()
     for axis in "xyz":
         matches = ((n, re.fullmatch(_AXIS.format(axis), name)) for n, name in enumerate(names))
         axes.update([(n, match[1] or "") for n, match in matches if match][:1])

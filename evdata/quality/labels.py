@@ -45,7 +45,7 @@ def empty_boxes(recording: Recording, name: str) -> Iterator[Finding]:
     empty = empty[(outside < -WINDOW_US // 2) | (outside > _OVERHANG_US)]
     for (first, stop), _ in few(runs(np.isin(labels.times, empty))):
         span = labels.times[first], labels.times[stop - 1] + 1
-        count = np.ptp(np.searchsorted(empty, span))
+        count = int(np.ptp(np.searchsorted(empty, span)))
         message = (
             f"under {_MIN_EVENTS} events lie in {counted(count, 'box')} of {name}, so the object "
             "is elsewhere or still"

@@ -7,8 +7,9 @@ an event costs one vector addition for each tile that its neighbourhood touches.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from evdata.core.errors import FormatError
 from evdata.core.events import Events
 from evdata.core.jit import kernel
 from evdata.represent.checks import check_on_sensor
@@ -40,6 +41,14 @@ class Ages:
     def update(self, events: Events) -> None:
         check_on_sensor(events)
         _update(self._tiles, events.x, events.y, self._masks, self._reach)
+
+    def at(self, x: ArrayLike, y: ArrayLike) -> NDArray[np.uint8]:
+        x, y, (height, width) = np.asarray(x, np.intp), np.asarray(y, np.intp), self._shape
+        if ((x < 0) | (x >= width) | (y < 0) | (y >= height)).any():
+            raise FormatError(f"a pixel lies off the {width}x{height} surface")
+        row, down = np.divmod(y + self._radius, _TALL)
+        column, along = np.divmod(x + self._radius, _WIDE)
+        return self._levels[self._tiles[row, column, down * _WIDE + along]]
 
     def image(self) -> NDArray[np.uint8]:
         rows, columns, _ = self._tiles.shape

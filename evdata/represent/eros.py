@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evdata.core.events import Events
 from evdata.represent.ages import Ages
@@ -27,6 +27,10 @@ class _Ordinal(Surface):
 
     def surface(self) -> NDArray[np.uint8]:
         return self._ages.image()
+
+    def at(self, x: ArrayLike, y: ArrayLike) -> NDArray[np.uint8]:
+        """`surface()[y, x]`, without drawing the rest."""
+        return self._ages.at(x, y)
 
     @abstractmethod
     def _levels(self) -> NDArray[np.floating]:

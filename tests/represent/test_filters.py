@@ -146,3 +146,11 @@ def test_a_block_from_the_past_or_from_another_sensor_is_refused():
         run(random_events(0, size=SIZE))
     with pytest.raises(EvdataError, match=r"has shape \(9, 12\)"):
         HotPixels(MASK)(events)
+
+
+def test_a_running_filter_says_which_events_it_keeps():
+    events = random_events(0, 3000, SIZE)
+    running = Stc().start(SIZE)
+    keep = np.concatenate([running.keeps(b) for b in (events[:0], events[:900], events[900:])])
+    assert 0 < keep.sum() < len(events)
+    assert events[keep] == Stc()(events)

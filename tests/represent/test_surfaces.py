@@ -72,3 +72,12 @@ def test_a_surface_is_the_same_however_the_stream_is_cut(kind, view):
 def test_events_of_another_sensor_are_refused():
     with pytest.raises(EvdataError, match="are 320x240, and the surface is for 240x320"):
         Eros((240, 320)).update(random_events(0))
+
+
+def test_some_pixels_of_a_surface_are_those_of_the_whole():
+    events = random_events(0, 3000, (97, 61))
+    eros = Eros(events.size, radius=5).update(events)
+    y, x = np.indices((61, 97))
+    assert np.array_equal(eros.at(x, y), eros.surface())
+    with pytest.raises(EvdataError, match="off the 97x61 surface"):
+        eros.at([97], [0])

@@ -89,7 +89,12 @@ class Encoder:
 
     def camera_info(self, frame: str, t: int, camera: Camera) -> Encoded:
         model, coefficients = ros_distortion(frame, camera)
-        matrices = coefficients, camera.matrix, np.eye(3), np.c_[camera.matrix, np.zeros(3)]
+        matrices = (
+            np.array(coefficients),
+            camera.matrix,
+            np.eye(3),
+            np.c_[camera.matrix, np.zeros(3)],
+        )
         whole = self._new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
         fields = *camera.size[::-1], model, *map(np.ravel, matrices), 0, 0, whole
         return self._stamped("sensor_msgs/CameraInfo", t, frame, *fields)

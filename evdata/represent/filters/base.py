@@ -58,17 +58,21 @@ class Running:
         self._latest: int | None = None
 
     def __call__(self, events: Events) -> Events:
+        return select(events, self.keeps(events))
+
+    def keeps(self, events: Events) -> Keep:
+        """Which of the next block's events pass. Call either this or the filter itself."""
         if events.size != self._size:
             raise FormatError(
                 f"the events are {dimensions(events.size)}, and the filter was started for "
                 f"{dimensions(self._size)}; start one for each stream"
             )
-        if not len(events):
-            return events
         keep, start = np.empty(len(events), np.bool_), 0
+        if not len(events):
+            return keep
         if not self._filter.memory_us:
             self._filter._judge(self._stamps, events, 0, keep)
-            return select(events, keep)
+            return keep
         check_order(events.t, self._latest)
         if self._latest is None:
             self._origin = int(events.t[0]) - _LONG_AGO_US
@@ -81,7 +85,7 @@ class Running:
         self._filter._judge(
             self._stamps, events[start:] if start else events, self._origin, keep[start:]
         )
-        return select(events, keep)
+        return keep
 
     def _move_origin(self, origin: int) -> None:
         shift = np.uint32(min(origin - self._origin, _ERA_US) << FLAG_BITS)
