@@ -1,0 +1,1 @@
+"""The ball in 3D: triangulation, the filter and its tuning."""

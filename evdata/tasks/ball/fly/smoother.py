@@ -1,0 +1,153 @@
+"""States from the past and the future together, by Bryson and Frazier's backward pass."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from evdata.core.ball import POSITION
+from evdata.core.camera import Floats
+from evdata.core.jit import kernel
+from evdata.core.samples import Rows, Times
+from evdata.core.tracks import TRACK, Contact, make_track
+from evdata.tasks.ball.fly.belief import Belief, Pass, deviations
+from evdata.tasks.ball.fly.kalman import GATE
+from evdata.tasks.ball.fly.measurements import NO_SENSOR, POOL_US, instants, merged
+from evdata.tasks.ball.fly.tracker import Flight, Tracker
+
+SHORTEST_FLIGHT_US = 40_000
+"""For less time than this, a hand or a racket passes for a ball in flight."""
+_SURE_FLIGHT_US = 200_000
+_MISFITS_AVERAGED = 9
+_USUAL_MISFIT = 5.0
+
+
+class Hindsight(NamedTuple):
+    """The slope and curvature of the later measurements' log-likelihood in each step's state."""
+
+    slopes: Floats
+    curvatures: Floats
+
+
+def hindsight(done: Pass) -> tuple[Hindsight, Hindsight]:
+    """Without each step's own measurement, and with it."""
+    heard = done.designs.mT @ done.weights
+    kept = np.eye(done.states.shape[1]) - done.gains @ done.designs
+    slopes, curvatures = (heard @ done.innovations[..., None])[..., 0], heard @ done.designs
+    later = Hindsight(np.zeros_like(slopes), np.zeros_like(curvatures))
+    _backwards(done.jacobians, kept, slopes, curvatures, *later)
+    return later, Hindsight(slopes, curvatures)
+
+
+@kernel
+def _backwards(
+    jacobians: Floats,
+    kept: Floats,
+    slopes: Floats,
+    curvatures: Floats,
+    later_slopes: Floats,
+    later_curvatures: Floats,
+) -> None:
+    slope, curvature = later_slopes[-1].copy(), later_curvatures[-1].copy()
+    for k in range(len(jacobians) - 1, -1, -1):
+        carried, bent = kept[k].T @ slope, kept[k].T @ curvature @ kept[k]
+        for i in range(len(slope)):
+            later_slopes[k, i] = slope[i]
+            slopes[k, i] += carried[i]
+            for j in range(len(slope)):
+                later_curvatures[k, i, j] = curvature[i, j]
+                curvatures[k, i, j] += bent[i, j]
+        slope = jacobians[k].T @ slopes[k]
+        curvature = jacobians[k].T @ curvatures[k] @ jacobians[k]
+
+
+def smoothed(states: Floats, covariances: Floats, later: Hindsight) -> tuple[Floats, Floats]:
+    """The ball's nine numbers, and their covariances."""
+    ball = covariances[:, :9]
+    shifts = (ball @ later.slopes[..., None])[..., 0]
+    return states[:, :9] + shifts, ball[..., :9] - ball @ later.curvatures @ ball.mT
+
+
+def whole_flights(tracker: Tracker) -> list[Flight]:
+    return [f for f in tracker.flights if f.last_t - f.first_t >= SHORTEST_FLIGHT_US]
+
+
+def own_measurements(flight: Flight) -> Rows:
+    seen = np.concatenate(flight.seen)
+    return seen[seen["t"] <= flight.last_t]
+
+
+def smooth(tracker: Tracker, step_us: int = POOL_US) -> Rows:
+    """A `TRACK` row every `step_us` of each flight that a remembering tracker has seen.
+
+    Flights that a hit joins are carried on to where they meet.
+    """
+    flights = whole_flights(tracker)
+    starts, stops = [f.first_t for f in flights], [f.last_t + 1 for f in flights]
+    is_joined = [
+        before.track_id == after.track_id and after.first_t - before.last_t <= SHORTEST_FLIGHT_US
+        for before, after in pairwise(flights)
+    ]
+    for n in np.flatnonzero(is_joined):
+        stops[n], starts[n + 1] = starts[n + 1], stops[n]
+    tracks = [
+        _smoothed_flight(tracker, flight, np.arange(-(-t0 // step_us) * step_us, t1, step_us))
+        for flight, t0, t1 in zip(flights, starts, stops, strict=True)
+    ]
+    for n, joins in enumerate(is_joined):
+        if joins:
+            tracks[n : n + 2] = _joined(*tracks[n : n + 2])
+        tracks[n + 1]["track_id"] = tracks[n]["track_id"][-1] + (not joins)
+    return np.concatenate([np.empty(0, TRACK), *tracks])
+
+
+def _smoothed_flight(tracker: Tracker, flight: Flight, times: Times) -> Rows:
+    early, seen = times[times < flight.first_t], own_measurements(flight)
+    steps = merged([seen, instants(times[len(early) :])])
+    done, is_asked = tracker.launched(flight).absorb(steps), steps["sensor"] == NO_SENSOR
+    states, covariances = smoothed(done.states, done.covariances, hindsight(done)[0])
+    before = _run_back(tracker.launched(flight), states[0], covariances[0], early)
+    states, covariances = (
+        np.concatenate([first, rest[is_asked]])
+        for first, rest in zip(before, (states, covariances), strict=True)
+    )
+    bounces = np.r_[np.zeros(len(early)), done.bounced.cumsum()[is_asked]]
+    contact = np.where(np.diff(bounces, prepend=0), Contact.BOUNCE, Contact.NONE)
+    contact[0] = flight.contact
+    spreads = deviations(states, covariances, tracker.tuning.physics)
+    misfits = uniform_filter1d(done.misfits[~is_asked].clip(0, GATE), _MISFITS_AVERAGED)
+    doubts = (
+        np.interp(times, seen["t"], (misfits - _USUAL_MISFIT) / (GATE - _USUAL_MISFIT)),
+        np.linalg.norm(spreads[:, POSITION], axis=1) / tracker.tuning.physics.radius_m / 2,
+        np.full(len(times), 1 - (flight.last_t - flight.first_t) / _SURE_FLIGHT_US),
+    )
+    doubt = np.max(doubts, axis=0).clip(0, 1)
+    return make_track(times, states, spreads, contact=contact, doubt=doubt)
+
+
+def _run_back(
+    belief: Belief, state: Floats, covariance: Floats, earlier: Times
+) -> tuple[Floats, Floats]:
+    if not len(earlier):
+        return np.empty((0, 9)), np.empty((0, 9, 9))
+    belief.state[:9], belief.covariance[:9, :9] = state, covariance
+    states, covariances = belief.ahead(earlier[::-1])
+    return states[::-1], covariances[::-1]
+
+
+def _joined(before: Rows, after: Rows) -> tuple[Rows, Rows]:
+    """Both cover the gap between them, and are cut where they come closest."""
+    if shared := int((after["t"] <= before["t"][-1]).sum()):
+        ends, begins = before[-shared:], after[:shared]
+        apart = ends["position"] - begins["position"]
+        closing = (apart * (ends["velocity"] - begins["velocity"])).sum(1) < 0
+        cut, contact = int(closing.sum()), after["contact"][0]
+        before, after = before[: len(before) - shared + cut], after[cut:]
+        after["contact"][0] = contact
+    # The rows next to the hit may be on its other side.
+    for name in ("velocity", "spin"):
+        jump = np.abs(after[name][0] - before[name][-1])
+        for beside in (before[f"{name}_sd"][-1], after[f"{name}_sd"][0]):
+            beside[:] = np.hypot(beside, jump / 2)
+    return before, after

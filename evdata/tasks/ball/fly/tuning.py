@@ -1,0 +1,85 @@
+"""All that the filter assumes, and that `train ball` learns. Spreads are standard deviations."""
+
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from evdata.core.ball import REGULATION, Physics
+from evdata.core.lazy import load
+from evdata.core.model import Model
+from evdata.core.rig import Rig
+from evdata.formats import run_folder
+from evdata.formats.run_folder import Card
+
+SETTING = "flight"
+"""The key in a card's settings."""
+
+
+class Disturbances(NamedTuple):
+    """What the physics leaves unexplained."""
+
+    air: float = 0.05
+    """How far the velocity strays in a second, in m/s."""
+    spin: float = 20.0
+    """How far the spin strays in a second, in rad/s."""
+    bounce_along: float = 0.1
+    """The error of a bounce in the horizontal velocity, in m/s."""
+    bounce_up: float = 0.1
+    bounce_spin: float = 20.0
+
+
+class Errors(NamedTuple):
+    """A kind of sensor's, in pixels for cameras and in metres for positions."""
+
+    noise: float
+    """New with each measurement."""
+    jitter_s: float
+    """Of the time stamps, which shows as noise along the ball's path."""
+    drift: float
+    """Shared by neighbouring measurements, so that more of them do not average it away."""
+    drift_s: float
+    """How long the drift lasts."""
+
+
+class Launch(Model):
+    """Velocity and spin at a flight's start, on axes that point forward, left and up."""
+
+    mean: list[float] = [0.0] * 6
+    covariance: list[list[float]] = np.diag(np.repeat([12.0, 150.0], 3) ** 2).tolist()
+
+
+class Tuning(Model):
+    physics: Physics = REGULATION
+    disturbances: Disturbances = Disturbances()
+    errors: dict[str, Errors] = {
+        "events": Errors(0.3, 5e-5, 0.3, 0.05),
+        "frames": Errors(0.5, 1e-4, 0.5, 0.05),
+        "positions": Errors(0.002, 5e-4, 0.002, 0.05),
+    }
+    """By the kind of stream."""
+    launch: Launch = Launch()
+
+    @classmethod
+    def of(cls, card: Card | None) -> Self:
+        return cls.model_validate(card.settings.get(SETTING, {}) if card else {})
+
+    def with_physics(self, **constants: float) -> Self:
+        return self.model_copy(update={"physics": self.physics._replace(**constants)})
+
+    def over(self, rig: Rig | None) -> Self:
+        """Where nobody has said where the table ends, the ball bounces anywhere on its plane."""
+        length, width = (rig and rig.table_m) or (1e3, 1e3)
+        return self.with_physics(table_length_m=float(length), table_width_m=float(width))
+
+
+def load_tuning(weights: Path | None) -> Tuning:
+    """From a run's folder, an ONNX file or a checkpoint. Only the last needs torch."""
+    if weights is None:
+        return Tuning()
+    card = run_folder.read_card(weights) if weights.is_dir() else None
+    if card is None and weights.suffix.lower() == ".onnx":
+        card = load("evdata.tasks.runtime:OnnxModel").open(weights, "ball", "").card
+    card = card or load("evdata.tasks.checkpoint:Checkpoint").load(weights, "ball").card
+    card.require_task("ball", weights)
+    return Tuning.of(card)
