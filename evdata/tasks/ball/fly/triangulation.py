@@ -55,7 +55,7 @@ def meeting(origins: Floats, directions: Floats) -> tuple[Floats, Floats]:
     return positions, np.where(is_fixed[:, None], misses, np.inf)
 
 
-def circles_at(circles: Rows, t: Times) -> Rows:
+def circles_at(circles: Rows, t: Times, max_gap_us: int = MAX_GAP_US) -> Rows:
     """On the line between the two around each time. NaN in a gap, and where they jump."""
     found = make_rows(CIRCLE, t, np.nan, np.nan, np.nan)
     before, after = circles["t"].searchsorted(t, "right") - 1, circles["t"].searchsorted(t)
@@ -63,7 +63,7 @@ def circles_at(circles: Rows, t: Times) -> Rows:
     first, second = circles[before[inside]], circles[after[inside]]
     gap_us = second["t"] - first["t"]
     jump = np.hypot(second["x"] - first["x"], second["y"] - first["y"]) / first["radius"]
-    is_joined = (gap_us <= MAX_GAP_US) & (jump <= _MAX_JUMP_IN_RADII + _MAX_RADII_PER_US * gap_us)
+    is_joined = (gap_us <= max_gap_us) & (jump <= _MAX_JUMP_IN_RADII + _MAX_RADII_PER_US * gap_us)
     share = np.where(is_joined, (t[inside] - first["t"]) / np.maximum(gap_us, 1), np.nan)
     for name in ("x", "y", "radius"):
         found[name][inside] = first[name] * (1 - share) + second[name] * share
