@@ -73,8 +73,8 @@ def _rows(recordings: Sequence[Recording]) -> Iterator[list[Any]]:
         record = recording.record
         holders: list[Any] = [(n, s.kind, n, s.parts) for n, s in record.streams.items()]
         for kind in ("labels", "edits", "tracks"):
-            layers = getattr(record, kind)
-            holders += [(name, kind, layer.stream, [layer.part]) for name, layer in layers.items()]
+            for name, layer in getattr(record, kind).items():
+                holders.append((name, kind, layer.stream, [*parts_of(layer)][::-1]))
         for name, kind, stream, parts in holders:
             clock = recording.clock(stream)
             for part in parts:

@@ -53,7 +53,7 @@ def describe_recording(recording: Recording) -> dict[str, Any]:
     for name in recording.labels:
         edited = name in record.edits
         layer = record.edits[name] if edited else record.labels[name]
-        is_mixed = edited and name in record.labels  # only then must the boxes be read
+        is_mixed = edited and (name in record.labels or layer.under)  # only then are boxes read
         labels[name] = {
             "stream": layer.stream,
             "classes": recording.labels[name].classes if is_mixed else layer.classes,

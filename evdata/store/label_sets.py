@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 REVIEWED = "reviewed"
 UNNAMED_CLASS = "object"
 _MAX_UNNAMED_CLASSES = 10_000
+_ALWAYS_REWRITTEN = 256
 
 
 class LabelSets(Mapping[str, Labels]):
@@ -142,10 +143,17 @@ class LabelSets(Mapping[str, Labels]):
                 edits = replace(edits, times=grid, spans=spans)
             else:
                 edits = replace(edits, spans=spans_around(edits.times, current.times))
-        if times is not None and name in recording.record.edits:
-            earlier = self.read_layer(recording.record.edits[name])
-            edits = _retimed(earlier, recording.clock(stream).to_recording).overlaid(edits)
-        return Change({recording.name: {f"edits/{name}": self.store(name, edits)}})
+        own = _retimed(edits, lambda t: self._own_times(stream, t))
+        earlier = None if times is None else recording.record.edits.get(name)
+        return Change({recording.name: {f"edits/{name}": self._stacked(name, own, earlier)}})
+
+    def _stacked(self, name: str, own: Labels, under: LabelLayer | None) -> LabelLayer:
+        """Only layers of about the new one's size are rewritten, so that few and small ones are."""
+        while under and under.part.count <= max(2 * len(own.boxes), _ALWAYS_REWRITTEN):
+            own, under = self._read_part(under).overlaid(own), under.under
+        if under:
+            own = own.with_classes(self.read_layer(under).overlaid(own).classes)
+        return self.store_own(name, own).model_copy(update={"under": under})
 
     def _reviewed_set(self) -> str | None:
         """The first event camera's own set, or else another on events, that has reviewed spans."""
@@ -164,6 +172,10 @@ class LabelSets(Mapping[str, Labels]):
         return own
 
     def read_layer(self, layer: LabelLayer) -> Labels:
+        labels = self._read_part(layer)
+        return self.read_layer(layer.under).overlaid(labels) if layer.under else labels
+
+    def _read_part(self, layer: LabelLayer) -> Labels:
         if layer.content not in self._layers:
             part = PartReader(self._recording.dataset.history.storage, layer.part)
             self._layers[layer.content] = Labels(

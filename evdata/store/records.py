@@ -91,10 +91,13 @@ class LabelLayer(Model):
     stream: str
     classes: tuple[str, ...]
     part: Part
+    under: "LabelLayer | None" = Field(None, exclude_if=lambda layer: layer is None)
+    """Earlier edits, which this part replaces within its spans."""
 
     @property
     def content(self) -> str:
-        return digest([self.stream, self.classes, self.part.digest])
+        earlier = [self.under.content] if self.under else []
+        return digest([self.stream, self.classes, self.part.digest, *earlier])
 
 
 class Tally(Model):

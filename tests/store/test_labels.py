@@ -104,3 +104,22 @@ def test_an_instant_needs_a_sync_and_then_holds_all_streams(pair):
     assert instant.labels["rgb"]["x"].tolist() == [51]  # a quarter of the way from 50 to 54
     outside = recording.at(9_000_000)
     assert (outside.frame, outside.frame_t, outside.labels) == (None, None, {})
+
+
+def test_a_small_edit_does_not_rewrite_the_earlier_ones(pair):
+    recording, random = evdata.open(pair)["take"], np.random.default_rng(0)
+    times, x = 5_000_000 + 1000 * np.arange(900), np.zeros(900)
+    recording.write_labels("events", make_boxes(t=times, x=x, y=0, w=4, h=4), ["ball"])
+    first = recording.record.edits["events"].part
+    for number, size in enumerate([1, 1, 200, 100, 1, 1], 1):
+        chosen = np.sort(random.choice(900, size, replace=False))
+        x[chosen], boxes = number, make_boxes(t=times[chosen], x=number, y=0, w=4, h=4)
+        recording.write_labels("events", boxes, ["bat"], times[chosen])
+        assert first in recording.record.parts
+    assert recording.record.edits["events"].part.count == 2
+    labels = evdata.open(pair)["take"].labels["events"]
+    assert np.array_equal(labels.boxes["x"], x)
+    assert np.array_equal(np.array(labels.classes)[labels.boxes["class_id"]] == "bat", x > 0)
+    assert "900 boxes on events (bat, ball)" in stages.info(pair).summary
+    stages.gc(pair)
+    stages.verify(pair)
