@@ -21,12 +21,12 @@ _USUAL_STEPS_US = 200, 200_000
 
 
 def is_positions(path: Path) -> bool:
-    """By a column named z or, with no header, by fractions where events have whole numbers."""
+    """By a column named z or by fractions where events have whole numbers."""
     try:
         table = NumberTable(path, min_columns=4)
         if table.header and _named_columns(table):
             return True
-        first = next(table.blocks(), None) if table.columns == 4 and not table.header else None
+        first = next(table.blocks(), None) if table.columns == 4 else None
     except FormatError:
         return False
     return first is not None and not any(column.is_whole() for column in first[1:])
@@ -47,8 +47,12 @@ def _blocks(path: Path, unit: TimeUnit | None) -> Iterator[Rows]:
     table = NumberTable(path, min_columns=4)
     named = _named_columns(table)
     blocks = table.blocks()
-    if (first := next(blocks, None)) is None or (not named and table.columns != 4):
-        raise FormatError(f"{path} has no rows of time, x, y and z; name its columns t,x,y,z")
+    is_plain = table.columns == 4 and not table.header
+    if (first := next(blocks, None)) is None or not (named or is_plain):
+        raise FormatError(
+            f"{path}: cannot tell which columns are time, x, y and z; name them on the line above "
+            "the numbers, as in t_s,x_m,y_m,z_m"
+        )
     time, stated_unit, axes = named or (0, None, {1: "", 2: "", 3: ""})
     if unknown := set(axes.values()) - set(_METRES):
         raise FormatError(f"{path} gives lengths in {unknown.pop()!r}; use m, cm or mm")

@@ -33,6 +33,7 @@ def test_one_flight_however_it_is_written(tmp_path, text):
         ("t,x,y,z\n0.1,0.5,1,1\n5.6,0.6,1,1\n", "give --time-unit"),
         ("t,x_in,y_in,z_in\n0.1,0.5,1,1\n0.11,0.6,1,1\n", "use m, cm or mm"),
         ("t,x,y,z\n0.1,0.5,1,1\n0.11,0.6,lost,1\n", "line 3"),
+        ("t,x,y,z\ns,mm,mm,mm\n0.1,0.5,1.5,1.5\n", "name them on the line above"),
     ],
 )
 def test_what_is_unclear_is_refused(tmp_path, dataset, text, message):
