@@ -14,6 +14,7 @@ from evdata.formats.files import existing
 
 CHECKPOINT, ONNX, CARD, SCORES = "model.pt", "model.onnx", "run.json", "eval.json"
 CURVES, LIVE_CURVES = "curves.csv", "curves-so-far.csv"
+GALLERY = "errors.png"
 
 
 class Card(Model):
@@ -99,7 +100,7 @@ def write_curves(path: Path, history: list[dict[str, float]]) -> None:
 
 def set_aside(folder: Path) -> None:
     """Move an earlier run out of the way. Hours of training are never overwritten."""
-    names = CHECKPOINT, ONNX, CARD, SCORES, CURVES
+    names = CHECKPOINT, ONNX, CARD, SCORES, CURVES, GALLERY
     if earlier := [path for name in names if (path := folder / name).exists()]:
         number = 1
         while (target := folder / f"earlier-{number}").exists():

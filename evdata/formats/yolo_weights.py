@@ -10,6 +10,8 @@ import torch  # noqa: F401 - first, because ultralytics would cap its threads at
 from evdata.core.errors import FormatError, one_line
 from evdata.formats.files import existing
 
+UPRIGHT_BOXES = "detect", "segment", "pose"
+
 _ENVIRONMENT = {
     "YOLO_OFFLINE": "true",  # no analytics, update checks or font downloads
     "YOLO_AUTOINSTALL": "false",
@@ -25,7 +27,7 @@ def ultralytics(module: str = "") -> Any:
     return importlib.import_module(f"ultralytics.{module}".rstrip("."))
 
 
-def read_yolo(path: Path) -> Any:
+def read_yolo(path: Path, tasks: tuple[str, ...] = UPRIGHT_BOXES) -> Any:
     """An `ultralytics.YOLO` that detects boxes."""
     try:
         model = ultralytics().YOLO(str(existing(path).absolute()))
@@ -33,7 +35,7 @@ def read_yolo(path: Path) -> Any:
         raise FormatError(
             f"{path} is not an ultralytics checkpoint: {one_line(error)[:200]}"
         ) from None
-    if model.task not in ("detect", "segment", "pose"):
+    if model.task not in tasks:
         raise FormatError(
             f"{path} is a model for {model.task}; give one that detects upright boxes"
         )

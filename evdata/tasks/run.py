@@ -16,7 +16,7 @@ from evdata.store.provenance import identity
 from evdata.tasks import team
 from evdata.tasks.checkpoint import Checkpoint
 from evdata.tasks.options import TrainOptions
-from evdata.tasks.training import Batches, History, Loss, fit
+from evdata.tasks.training import Batches, History, Loss, Optimiser, fit
 
 
 class Run:
@@ -52,6 +52,7 @@ class Run:
         loss_of: Loss,
         validate: Callable[[], dict[str, float]] = dict,
         learning_rate: float | None = None,
+        optimiser: Optimiser | None = None,
     ) -> None:
         """Each call is a phase with its own schedule. A resumed run skips those that had ended."""
         self._phases += 1
@@ -66,7 +67,7 @@ class Run:
 
         snapshot = self.unfinished / f"phase-{self._phases}.pt"
         rate = learning_rate or self._options.learning_rate
-        log(fit(model, batches, steps, rate, loss_of, validate, snapshot, log))
+        log(fit(model, batches, steps, rate, loss_of, validate, snapshot, log, optimiser))
 
     def card(self, content: Iterable[str], earlier: Card | None, **fields: Any) -> Card:
         """`content` has the digests of the data learnt, which add to those of an `earlier` run."""

@@ -21,6 +21,7 @@ Batches = Callable[[int], Iterable[dict[str, Any]]]
 Loss = Callable[[Batch], tuple[torch.Tensor, dict[str, torch.Tensor]]]
 """The loss to minimise, and its named terms for the curves."""
 History = list[dict[str, float]]
+Optimiser = Callable[[torch.nn.Module], torch.optim.Optimizer]
 
 _WARM_UP_SHARE = 0.05
 _FINAL_RATE_SHARE = 0.02
@@ -48,14 +49,15 @@ def fit(
     validate: Callable[[], dict[str, float]] = dict,
     snapshot: Path | None = None,
     log: Callable[[History], None] = lambda history: None,
+    optimiser: Optimiser | None = None,
 ) -> History:
-    """Train in place with AdamW on a cosine schedule, and return the curves.
+    """Train in place on a cosine schedule, by default with AdamW, and return the curves.
 
     The last weights are the result. Validation chooses nothing, so its score stays unbiased.
     Progress is saved in `snapshot` every minute, and goes on from there. In a team, gradients are
     averaged, and the curves are the leader's.
     """
-    learner = _Learner(model, steps, learning_rate)
+    learner = _Learner(model, steps, learning_rate, optimiser or _adamw)
     if snapshot and (taken := learner.resume(snapshot)) and taken < steps:
         progress.say(f"resuming after step {taken:,} of {steps:,}")
     if learner.step == steps:
@@ -87,12 +89,14 @@ def fit(
 class _Learner:
     """A model with everything else that its next step depends on."""
 
-    def __init__(self, model: torch.nn.Module, steps: int, learning_rate: float) -> None:
+    def __init__(
+        self, model: torch.nn.Module, steps: int, learning_rate: float, optimiser: Optimiser
+    ) -> None:
         self.step = 0
         self.history: History = []
         self._model, self._steps, self._learning_rate = model, steps, learning_rate
         self._device = next(model.parameters()).device
-        self._optimiser = _optimiser(model)
+        self._optimiser = optimiser(model)
         self._scaler = torch.GradScaler(enabled=_half_type() is torch.float16)
 
     def learn(self, batch: dict[str, Any], loss_of: Loss) -> dict[str, torch.Tensor]:
@@ -155,13 +159,17 @@ def _half_type() -> torch.dtype | None:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
 
 
-def _optimiser(model: torch.nn.Module) -> torch.optim.Optimizer:
+def parameter_groups(model: torch.nn.Module, weight_decay: float) -> list[dict[str, Any]]:
+    """Biases and norms do not decay."""
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": _WEIGHT_DECAY},
+    return [
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": weight_decay},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+
+def _adamw(model: torch.nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(parameter_groups(model, _WEIGHT_DECAY), betas=(0.9, 0.99), fused=True)
 
 
 def _rate_share(step: int, steps: int) -> float:

@@ -119,6 +119,36 @@ def test_every_change_is_drawn_and_zooming_keeps_counts(three):
     assert pictures[0]["events"].shape == (3, 40, 48)
 
 
+def test_events_are_dropped_and_noise_is_added_in_half_of_the_samples():
+    events, random = random_events(0, 4000, SIZE, span_us=1_000_000), np.random.default_rng(0)
+    for augment, extreme in (Augment(drop=0.5), 2000), (Augment(noise_hz=1), 4000 + 96 * 64):
+        changed = [augment.draw_sensor(random)(events, random) for _ in range(200)]
+        counts = np.array([len(each) for each in changed])
+        assert 80 < sum(each == events for each in changed) < 120
+        assert counts[np.abs(counts - 4000).argmax()] == pytest.approx(extreme, rel=0.05)
+        for each in changed[:20]:
+            fewer, more = sorted([each, events], key=len)
+            assert (Histogram()(fewer) <= Histogram()(more)).all()
+            assert (np.diff(each.t) >= 0).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_crops_take_each_pixel_from_the_nearest_one(seed):
+    random, events = np.random.default_rng(seed), random_events(seed, 9000, SIZE)
+    augment, frame = Augment(crop=(50, 70), zoom=3, flip_x=True, flip_y=True), Histogram()(events)
+    places = augment.draw_placements(
+        random, SIZE, np.empty((0, 2)), random.random((3, 2)) * SIZE, 5
+    )
+    padded = np.pad(frame, ((0, 0), (300, 300), (300, 300)))
+    for image, scale, shift in zip(places.cut(frame), places.scale, places.shift, strict=True):
+        x, y = (
+            np.floor((np.arange(n) + 0.5 - b) / a).astype(int)
+            for n, a, b in zip((50, 70), scale, shift, strict=True)
+        )
+        assert np.array_equal(image, padded[:, y[:, None] + 300, x + 300])
+    assert np.array_equal(places.render(Histogram(), events), places.cut(frame)[0])
+
+
 def test_counts_filters_and_a_least_number_of_events_apply(three):
     samples = Samples(three, "val")
     assert WindowDataset(samples, Histogram(), count=200, align="end")[5]["events"].sum() == 200

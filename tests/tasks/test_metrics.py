@@ -14,7 +14,7 @@ def as_coco(frames):
             "category_id": int(b["class_id"]),
             "bbox": [float(b[k]) for k in "xywh"],
             "score": float(b["score"]),
-            "area": 100,
+            "area": float(b["w"]) * float(b["h"]),
             "iscrowd": 0,
         }
         for image, boxes in enumerate(frames)
@@ -28,7 +28,7 @@ def test_agrees_with_pycocotools(seed):
     truths, detections, counted = [], [], []
     for _ in range(40):
         n = random.integers(0, 5)
-        x, y, w, h = random.uniform(15, 40, (4, n))
+        x, y, w, h = random.uniform(15, 40, (4, n)) * random.choice([1, 3.5])
         truth = make_boxes(t=0, x=x, y=y, w=w, h=h, class_id=random.integers(0, 2, n))
         found = np.repeat(truth, random.integers(0, 3, n))
         for side in "xywh":
@@ -40,7 +40,7 @@ def test_agrees_with_pycocotools(seed):
     coco = COCO()
     # COCO ignores a true box whose area is out of range, which is what "does not count" means.
     notes = [
-        note | {"id": i + 1, "area": 100 if counted[i] else -1}
+        note | {"id": i + 1, "area": note["area"] if counted[i] else -1}
         for i, note in enumerate(as_coco(truths))
     ]
     coco.dataset = {
@@ -53,7 +53,18 @@ def test_agrees_with_pycocotools(seed):
     judge = COCOeval(coco, coco.loadRes(as_coco(detections)), "bbox")
     judge.evaluate()
     judge.accumulate()
-    judge.summarize()
-    assert metric.result() == pytest.approx(
-        {"map50": judge.stats[1], "map50_95": judge.stats[0]}, abs=1e-4
-    )
+    for number, size in enumerate(["all", "small", "medium", "large"]):
+        precision, ours = judge.eval["precision"][..., number, -1], metric.result(size)
+        assert ours["map50"] == pytest.approx(precision[0].mean(), abs=1e-4)
+        assert ours["map50_95"] == pytest.approx(precision.mean(), abs=1e-4)
+    by_class = judge.eval["precision"][0, :, :, 0, -1].mean(0)
+    assert [metric.result(class_id=n)["map50"] for n in (0, 1)] == pytest.approx(by_class, abs=1e-4)
+
+
+def test_a_centre_hit_needs_no_overlap_and_counts_once():
+    metric, truth = MeanAveragePrecision(), make_boxes(t=0, x=[0, 100], y=0, w=40, h=40)
+    # A hit, a second box on the same object, a box centred just outside, and a hit.
+    found = make_boxes(t=0, x=[10, 20, 139, 137], y=10, w=4, h=4, score=[0.9, 0.8, 0.7, 0.6])
+    metric.add(found, truth, np.ones(2, bool))
+    expected = {"map50": 0, "map50_95": 0, "centre_ap": (51 * 1 + 50 * 2 / 4) / 101}
+    assert metric.result() == pytest.approx(expected, abs=1e-4)

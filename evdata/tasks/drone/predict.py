@@ -6,16 +6,15 @@ from typing import Any
 
 from evdata.core import progress
 from evdata.core.errors import FormatError
-from evdata.formats.run_folder import checkpoint_path
 from evdata.ingest.files import store_files
 from evdata.ingest.stages import NamedFile
 from evdata.store.change import Change, Outcome
 from evdata.store.dataset import is_dataset
 from evdata.store.dataset import open as open_dataset
+from evdata.store.events.windows import Cut
 from evdata.store.recording import Recording
-from evdata.tasks.drone.frames import histogram_at
+from evdata.tasks.drone.detector import Detector
 from evdata.tasks.drone.live_stages import PredictDrone
-from evdata.tasks.drone.model import Network
 
 
 def predict(options: PredictDrone) -> Outcome:
@@ -33,7 +32,8 @@ def predict(options: PredictDrone) -> Outcome:
 
 
 def _predict(recording: Recording, options: PredictDrone) -> Outcome:
-    network, card = Network.load(checkpoint_path(options.weights))
+    detector = Detector.open(options.weights)
+    card = detector.card
     events = recording.events()
     start, stop = events.span
     times = list(range(start + card.window_us // 2, stop + card.window_us // 2, card.window_us))
@@ -43,7 +43,7 @@ def _predict(recording: Recording, options: PredictDrone) -> Outcome:
         times = [t for t in recording.frames().times.tolist() if start - reach <= t < stop + reach]
     detections: list[dict[str, Any]] = []
     for t in progress.track(times, "predict"):
-        for box in network.detect(histogram_at(events, t, card.window_us), t, options.min_score):
+        for box in detector.find(Cut(card.window_us).at(events, t), t, options.min_score):
             numbers = {key: round(float(box[key]), 3) for key in ("x", "y", "w", "h", "score")}
             detections.append({"t": t, **numbers, "class": card.classes[box["class_id"]]})
     lines = [

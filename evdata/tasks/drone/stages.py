@@ -1,40 +1,78 @@
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evdata.core.stage import DatasetOptions, LocalPath, Scope, Stage
-from evdata.tasks.options import NeedsTorch, TrainOptions
+from evdata.tasks.options import DeployOptions, TrainOptions
+
+_PAPER = {"model": "yolov5n", "batch_size": 16, "learning_rate": 0.01}
 
 
 class TrainDrone(TrainOptions):
-    """Train a two-channel YOLO on event histograms, straight from the dataset."""
+    """Train a YOLO detector on event frames, straight from the dataset."""
 
     weights: LocalPath | None = None
     """Fine-tune from an earlier run or an ultralytics checkpoint, instead of from scratch."""
     labels: str = "events"
     """The label set to learn."""
-    model: str = Field("yolov5n", pattern=r"^yolo[\w-]+$")
-    """The ultralytics architecture, when training from scratch."""
+    preset: Literal["default", "paper"] = "default"
+    """`paper` is F-UAV-D's recipe: yolov5n on whole frames, in batches of 16, by SGD at 0.01."""
+    model: str = Field("compact", pattern=r"^(compact|yolo[\w-]+)$")
+    """The network, when training from scratch: compact, or one of ultralytics', such as yolo11n."""
+    representation: str | None = Field(None, max_length=200)
+    """histogram, stacked, voxels, time-surface, mask, intensity, eros or tos, with any parameters,
+    as stacked:bins=5. By default histogram, or that of --weights."""
     window_ms: float | None = Field(None, ge=0.1, le=10_000)
     """The events of a frame, centred on its time. By default 33.333, or that of --weights."""
+    scale: float | None = Field(None, ge=0.01, le=1)
+    """Shrink the frames by this factor. By default only if the boxes are too large to predict."""
+    steady: bool = False
+    """Take camera shake out of the frames, in recordings that have a gyroscope."""
     steps: int | None = Field(None, ge=1)
-    """By default 16 passes over the labelled frames, within 400 to 5000 steps and 200 passes."""
+    """By default 16 passes over the labelled frames, within 1000 to 10000 steps and 200 passes."""
+    batch_size: int = Field(32, ge=2, le=4096)
+    """Crops in a step. Under torchrun, the processes share them."""
+    learning_rate: float = Field(0.004, gt=0)
+    """The peak rate."""
     crop: int | None = Field(None, ge=64, le=4096, multiple_of=32)
     """The side of a training crop in pixels. By default twice that of the large boxes."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_preset(cls, given: Any) -> Any:
+        is_paper = isinstance(given, dict) and given.get("preset") == "paper"
+        return _PAPER | given if is_paper else given
 
-class EvalDrone(NeedsTorch, DatasetOptions):
-    """Score a checkpoint with COCO's mean average precision, on whole frames."""
+
+class EvalDrone(DatasetOptions):
+    """Score a detector with COCO's mean average precision, and picture its worst errors."""
 
     weights: LocalPath
-    """A checkpoint, or the --out folder of `train`."""
+    """A checkpoint, an ONNX file, or the --out folder of `train`."""
     split: Literal["train", "val", "test"] | None = None
     """By default test if there is one, else val."""
     labels: str | None = None
     """The label set to score against. By default the one that was learnt."""
+    skip_empty: bool = True
+    """Run the network on whole frames, and not only where there is more than noise."""
+    gallery: LocalPath | None = None
+    """The PNG file for the worst errors. By default errors.png in a run's folder."""
+
+    def extras(self) -> tuple[str, ...]:
+        return ("predict" if is_onnx(self.weights) else "train",)
+
+
+class DeployDrone(DeployOptions):
+    """Write a detector as an ONNX file, in 32-bit floats or in 8 bits."""
+
+
+def is_onnx(weights: Path) -> bool:
+    return weights.suffix.lower() == ".onnx"
 
 
 STAGES = (
     Stage("train drone", TrainDrone, "evdata.tasks.drone.train:train", Scope.DATASET),
     Stage("eval drone", EvalDrone, "evdata.tasks.drone.evaluate:evaluate", Scope.DATASET),
+    Stage("deploy drone", DeployDrone, "evdata.tasks.drone.deploy:deploy", Scope.NONE, ()),
 )

@@ -10,16 +10,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from evdata.core.boxes import corners
+from evdata.core.boxes import centres, corners
 from evdata.core.errors import FormatError
+from evdata.core.events import Events
 from evdata.core.samples import Rows
 from evdata.represent import Histogram, Representation
 from evdata.represent.checks import check_whole
 from evdata.represent.filters import Filter
 from evdata.store.events.windows import Align, Cut, Window
-from evdata.tasks.loading.augment import Augment
+from evdata.tasks.loading.augment import Augment, Sensor
 from evdata.tasks.loading.batches import Item, Key, Order, Share, collate
 from evdata.tasks.samples import Sample, Samples
+from evdata.tasks.visibility import has_events
 
 DEFAULT_DURATION_US = 33_333
 
@@ -113,28 +115,28 @@ class Steps(torch.utils.data.Dataset[Item]):
         self, samples: Sequence[Sample], random: np.random.Generator, aim: bool = True
     ) -> tuple[list[NDArray[Any]], list[Rows]]:
         """Instants of one recording, all augmented alike. `aim` lets a crop seek their boxes."""
-        stretch = self.augment.draw_stretch(random) if self.augment else 1
-        windows = [self._cut.at(sample.events, sample.t, stretch) for sample in samples]
-        boxes = [self._boxes(*pair) for pair in zip(samples, windows, strict=True)]
-        reads = [partial(window.render, filters=self.filters) for window in windows]
-        chosen, sensor = self.representation, samples[0].events.size
-        if not self.augment:
-            return [chosen.planes(read(chosen)) for read in reads], boxes
-        targets = np.concatenate(boxes)[: None if aim else 0]
-        place = self.augment.draw(random, chosen.size_for(sensor), targets)
-        return [place.render(chosen, sensor, read) for read in reads], list(map(place.boxes, boxes))
+        chosen, augment = self.representation, self.augment
+        if not augment:
+            windows = [self._cut.at(sample.events, sample.t) for sample in samples]
+            planes = [chosen.planes(window.render(chosen, self.filters)) for window in windows]
+            return planes, list(map(self._boxes, samples, windows))
+        sensor = augment.draw_sensor(random)
+        events = [self._seen_by(sensor, sample, random) for sample in samples]
+        boxes = list(map(self._boxes, samples, events))
+        targets = centres(corners(np.concatenate(boxes)[: None if aim else 0]))
+        place = augment.draw_placements(random, chosen.size_for(events[0].size), targets)
+        return [place.render(chosen, each) for each in events], list(map(place.boxes, boxes))
 
-    def _boxes(self, sample: Sample, window: Window) -> Rows:
+    def _seen_by(self, sensor: Sensor, sample: Sample, random: np.random.Generator) -> Events:
+        window = self._cut.at(sample.events, sample.t, sensor.stretch)
+        return sensor(window.events(self.filters), random)
+
+    def _boxes(self, sample: Sample, source: Window | Events) -> Rows:
         boxes, view = sample.boxes, self.representation.view
         if self.min_events and len(boxes):
-            counts = window.render(Histogram(), self.filters)
-            boxes = boxes[has_events(counts, boxes, self.min_events)]
+            events = source.events(self.filters) if isinstance(source, Window) else source
+            boxes = boxes[has_events(Histogram()(events), corners(boxes), self.min_events)]
         return view.boxes(boxes, sample.events.size) if view and len(boxes) else boxes
-
-
-def has_events(counts: NDArray[np.uint8], boxes: Rows, least: int) -> NDArray[np.bool_]:
-    pixels = np.rint(corners(boxes)).astype(int).clip(0)
-    return np.array([counts[:, y0:y1, x0:x1].sum() >= least for x0, y0, x1, y1 in pixels], bool)
 
 
 def box_fields(boxes: Rows) -> Item:

@@ -1,0 +1,11 @@
+"""Whether a box holds enough events for a model to see its object."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evdata.core.camera import Floats
+
+
+def has_events(counts: NDArray[np.uint8], edges: Floats, least: int) -> NDArray[np.bool_]:
+    pixels = np.maximum(np.rint(edges), 0).astype(int).tolist()
+    return np.array([counts[:, y0:y1, x0:x1].sum() >= least for x0, y0, x1, y1 in pixels], bool)
