@@ -52,12 +52,14 @@ def estimate(timeline: Timeline, film: Film, before: Clock) -> Estimate:
     # A fitted alignment can lay a frame or two over noise, so several must match on their own.
     require_match(film, min(fit.zncc(), float(np.sort(fit.correlations()[0])[-MIN_PAIRS])))
     model_error = _model_error_us(fit, timeline, film)
-    drift_error_ppm = _settle_drift(fit, film, model_error)
+    drift_error_ppm, false_slip_us = _settle_drift(fit, film, model_error)
     require_no_jump(timeline, film, fit)
     first, last = (t - fit.middle_us for t in film.extent)
     distance_s = np.sqrt(np.mean(np.linspace(first, last) ** 2)) / 1e6
-    errors = _SMALL_SAMPLE * np.sqrt(fit.covariance()[OFFSET, OFFSET]), model_error
-    if np.hypot(*errors) > film.period_us / 4 or fit.has_strayed(0.7):
+    # Parallax that has passed for a slip of the clock can shift the whole of it too.
+    scatter = _SMALL_SAMPLE * np.sqrt(fit.covariance()[OFFSET, OFFSET])
+    errors = scatter, model_error, false_slip_us / 2
+    if np.linalg.norm(errors) > film.period_us / 4 or fit.has_strayed(0.7):
         raise RefusedError("the motion is too slow or too steady to fix the time to a frame")
     uncertainty = round(float(np.linalg.norm([*errors, drift_error_ppm * distance_s])), 1)
 
@@ -104,8 +106,11 @@ def _model_error_us(fit: Fit, timeline: Timeline, film: Film) -> float:
     return float(np.hypot(cells * fit.slowness(), timeline.model_error_us))
 
 
-def _settle_drift(fit: Fit, film: Film, model_error_us: float) -> float:
-    """Hold the drift at zero unless it is significant. Return its uncertainty in ppm."""
+def _settle_drift(fit: Fit, film: Film, model_error_us: float) -> tuple[float, float]:
+    """Hold the drift at zero unless it is significant, and within reason.
+
+    Return its uncertainty in ppm, and by how much more the fit had slipped than any clock does.
+    """
     us_per_ppm, ppm = fit.length_us / 1e6, abs(fit.clock.drift_ppm)
     error = float(np.sqrt(fit.covariance()[DRIFT, DRIFT])) / us_per_ppm
     # More than crystals differ by takes more proof. Video at 29.97 Hz called 30 is 1,000 ppm off.
@@ -114,7 +119,7 @@ def _settle_drift(fit: Fit, film: Film, model_error_us: float) -> float:
     )
     is_significant = ppm > _SIGNIFICANCE * doubt
     if is_significant and ppm <= _MAX_DRIFT_PPM:
-        return error
+        return error, 0
     drifting_misfit = 1 - fit.rigid_zncc()
     fit.expect(DRIFT, -fit.tables.clock.drift_ppm * us_per_ppm)
     fit.solve(_ROUNDS)
@@ -122,7 +127,8 @@ def _settle_drift(fit: Fit, film: Film, model_error_us: float) -> float:
     is_plain = 1 - fit.rigid_zncc() > _SLIP_MISFIT * drifting_misfit
     if is_significant and is_plain and ppm * us_per_ppm > film.period_us / 2:
         raise slipping(ppm * us_per_ppm)
-    return min(float(np.hypot(ppm, error)), _CRYSTAL_PPM)
+    false_slip_us = max(ppm - _MAX_DRIFT_PPM, 0) * us_per_ppm
+    return min(float(np.hypot(ppm, error)), _CRYSTAL_PPM), false_slip_us
 
 
 def _curve(offsets: Times, zncc: Floats) -> tuple[tuple[int, float], ...]:

@@ -87,7 +87,7 @@ def require_no_jump(timeline: Timeline, film: Film, fit: Fit) -> None:
 def slipping(by_us: float) -> RefusedError:
     return RefusedError(
         f"its clock slips by {by_us / 1000:.0f} ms, so frames were lost with no gap in their "
-        "times, or the stated frame rate is wrong"
+        "times, the stated frame rate is wrong, or all that moves is near and slow"
     )
 
 

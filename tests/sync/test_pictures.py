@@ -174,3 +174,10 @@ def test_real_events_and_frames_on_separate_clocks(tmp_path, dataset):
     stages.ingest(dataset, "apart", files)
     stages.sync(dataset, "apart")
     assert abs(evdata.open(dataset)["apart"]["rgb"].times[0] - first_frame) < 2750
+
+
+def test_parallax_that_passes_for_time_gives_no_confident_offset(dataset):
+    # The fit is 27 ms off here, and neither its scatter nor its correlation shows that.
+    stages.simulate_board(dataset, seconds=4, width=160, seed=5)
+    with pytest.raises(EvdataError, match="too slow or too steady"):
+        stages.sync(dataset)
