@@ -31,7 +31,7 @@ Region = tuple[int, int, int, int]
 
 
 def active_cells(frame: Frame) -> Mask:
-    """1 for each cell that holds events and lies in an active square."""
+    """1 for each cell that lies in an active square."""
     fired = np.zeros([-(-side // CELL) for side in frame.shape[1:]], np.uint8)
     _count_fired(np.ascontiguousarray(frame), fired)
     return _beyond_noise(fired)
@@ -100,28 +100,37 @@ def _count_fired(frame: Frame, fired: Mask) -> None:
 
 @kernel
 def _beyond_noise(fired: Mask) -> Mask:
-    """Each square overlaps its neighbours by half, so that none cuts a small object in two."""
+    """Each square is 2 by 2 blocks, so that it overlaps its neighbours by half.
+
+    What a small square has explained does not count again in the larger ones around it.
+    """
     active, noise = np.zeros_like(fired), _noise_a_cell(fired)
-    blocks = fired.astype(np.uint16)
+    blocks = np.zeros((fired.shape[0] + 1, fired.shape[1] + 1), np.uint16)
+    blocks[:-1, :-1] = fired
     for side in _SQUARES:
         most, half = _most_by_chance(noise * side * side), side // 2
-        rows, columns = blocks.shape
-        padded = np.zeros((rows + 1, columns + 1), np.uint16)
-        padded[:rows, :columns] = blocks
-        sums = np.empty(columns, np.uint16)
-        coarser = np.empty(((rows + 1) // 2, (columns + 1) // 2), np.uint16)
+        rows, columns = blocks.shape[0] - 1, blocks.shape[1] - 1
+        unexplained, sums = blocks.copy(), np.empty(columns, np.uint16)
         for row in range(rows):
-            upper, lower, highest = padded[row], padded[row + 1], np.uint16(0)
-            for n in range(columns):
-                sums[n] = upper[n] + upper[n + 1] + lower[n] + lower[n + 1]
-                highest = max(highest, sums[n])
-            if row % 2 == 0:
-                coarser[row // 2] = sums[::2]
-            for n in range(columns if highest > most else 0):
+            for n in range(columns if _add_pairs(blocks, row, sums) > most else 0):
                 if sums[n] > most:
                     active[row * half : row * half + side, n * half : n * half + side] = 1
-        blocks = coarser
+                    unexplained[row : row + 2, n : n + 2] = 0
+        blocks = np.zeros(((rows + 1) // 2 + 1, (columns + 1) // 2 + 1), np.uint16)
+        for row in range(0, rows, 2):
+            _add_pairs(unexplained, row, sums)
+            blocks[row // 2, :-1] = sums[::2]
     return active
+
+
+@kernel
+def _add_pairs(blocks: NDArray[np.uint16], row: int, sums: NDArray[np.uint16]) -> int:
+    """The sums of the 2 by 2 squares that start in a row. Returns the largest."""
+    upper, lower, highest = blocks[row], blocks[row + 1], np.uint16(0)
+    for n in range(len(sums)):
+        sums[n] = upper[n] + upper[n + 1] + lower[n] + lower[n + 1]
+        highest = max(highest, sums[n])
+    return int(highest)
 
 
 @kernel
