@@ -92,7 +92,7 @@ def _describe_dataset(dataset: Dataset) -> Outcome:
         lines += [f"  own rig: {_cameras(rig)}" for rig in recording.record.own_rigs.values()]
         lines += _label_lines(facts["labels"])
         lines += [
-            f"  tracks {name}: {about['states']:,} states in 3D{_stale_words(about)}"
+            f"  tracks {name}: {counted(about['states'], 'state')} in 3D{_stale_words(about)}"
             for name, about in facts["tracks"].items()
         ]
         notes = (note for about in facts["streams"].values() for note in about["notes"])
