@@ -43,12 +43,12 @@ class Ages:
         _update(self._tiles, events.x, events.y, self._masks, self._reach)
 
     def at(self, x: ArrayLike, y: ArrayLike) -> NDArray[np.uint8]:
-        x, y, (height, width) = np.asarray(x, np.intp), np.asarray(y, np.intp), self._shape
+        x, y = np.broadcast_arrays(np.asarray(x, np.intp), np.asarray(y, np.intp))
+        height, width = self._shape
         if ((x < 0) | (x >= width) | (y < 0) | (y >= height)).any():
             raise FormatError(f"a pixel lies off the {width}x{height} surface")
-        row, down = np.divmod(y + self._radius, _TALL)
-        column, along = np.divmod(x + self._radius, _WIDE)
-        return self._levels[self._tiles[row, column, down * _WIDE + along]]
+        found = _read(self._tiles, self._levels, self._radius, x.flatten(), y.flatten())
+        return found.reshape(x.shape)
 
     def image(self) -> NDArray[np.uint8]:
         rows, columns, _ = self._tiles.shape
@@ -90,6 +90,17 @@ def _update(
         corner = top // _TALL * across + left // _WIDE * TILE
         starts = top % _TALL * TILE * len(reach[0]), left % _WIDE * TILE * len(reach[1])
         grow_tiles(tiles, corner, across, masks, starts, reach)
+
+
+@kernel
+def _read(
+    tiles: Tiles, levels: NDArray[np.uint8], start: int, x: NDArray[np.intp], y: NDArray[np.intp]
+) -> NDArray[np.uint8]:
+    found = np.empty(len(x), np.uint8)
+    for i in range(len(x)):
+        left, top = x[i] + start, y[i] + start
+        found[i] = levels[tiles[top // _TALL, left // _WIDE, top % _TALL * _WIDE + left % _WIDE]]
+    return found
 
 
 @kernel

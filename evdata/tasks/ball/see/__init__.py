@@ -1,0 +1,1 @@
+"""The ball in one camera: finding it, following it, and scoring that."""

@@ -1,0 +1,208 @@
+"""Circles among the lit pixels of a surface.
+
+Each pixel votes along its normal, for a few radii. A cell keeps the directions that its votes came
+from, not their number, so that long straight edges count for little. The cost follows the lit
+pixels rather than the image.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evdata.core.camera import Floats
+from evdata.core.jit import kernel
+
+Points = NDArray[np.int32]
+"""(n, 3): x, y, and how many microseconds ago the pixel fired, oldest first."""
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom."""
+
+X, Y, RADIUS, SPEED, SCORE = range(5)
+"""The columns of a result. The speed is rough, and in px/ms."""
+SMALLEST_PX, LARGEST_PX = 2.8, 26.0
+SECTORS = 16
+
+_RADII = 4.0, 5.6, 7.8, 11.0, 15.3, 21.4
+_CELL_SHARE, _LEAST_CELL_PX = 0.4, 2.0
+_LEAST_SECTORS = 6
+_REACH = 3
+"""Of the window that gives a pixel its normal."""
+_BUCKET_PX = 16
+_MOST_TRIED, _LEAST_SCORE = 64, 0.25
+
+_IN_ROW = np.arange(1 << 2 * _REACH + 1)[:, None] >> np.arange(2 * _REACH + 1) & 1
+_ROW_MOMENTS = _IN_ROW @ np.vander(np.arange(-_REACH, _REACH + 1), 3, increasing=True)
+_BITS_SET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1).astype(np.uint8)
+
+
+@kernel
+def find_circles(points: Points, box: Box, age_us: int) -> Floats:
+    """(n, 5), the best first, among the points in a box that are no older than `age_us`."""
+    width, height = box[2] - box[0], box[3] - box[1]
+    edges, starts = _edges(points, box, age_us)
+    peaks = _peaks(edges, width, height)
+    found, count, tried = np.empty((_MOST_TRIED, 5)), 0, 0
+    near = np.empty((len(edges), 5), np.float32)
+    for best in np.argsort(-peaks[:, 3], kind="mergesort"):
+        x, y, radius, _ = peaks[best]
+        is_new = True
+        for other in found[:count]:
+            apart = (other[X] - x) ** 2 + (other[Y] - y) ** 2 + (other[RADIUS] - radius) ** 2
+            is_new &= apart > (0.5 * radius) ** 2
+        if is_new:
+            within = _gather(edges, starts, width, x, y, 1.6 * radius + 2, near)
+            _fit(near[:within], x, y, radius, found[count])
+            count += SMALLEST_PX < found[count, RADIUS] < LARGEST_PX
+            tried += 1
+            if tried == _MOST_TRIED:
+                break
+    for circle in found[:count]:
+        circle[X] += box[0]
+        circle[Y] += box[1]
+    order = np.argsort(-found[:count, SCORE], kind="mergesort")
+    return found[order[: (found[:count, SCORE] >= _LEAST_SCORE).sum()]]
+
+
+@kernel
+def _edges(points: Points, box: Box, age_us: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """Each lit pixel once, as x, y, age and normal, in square buckets; and where those start."""
+    width, height = box[2] - box[0], box[3] - box[1]
+    across = width // _BUCKET_PX + 1
+    # A bit for each pixel of the window's row, so that a window is a few look-ups.
+    rows = np.zeros((height + 2 * _REACH, width + 2 * _REACH), np.uint8)
+    starts = np.zeros(across * (height // _BUCKET_PX + 1) + 1, np.int64)
+    kept, count = np.empty(len(points), np.int64), 0
+    for i in range(len(points) - 1, -1, -1):
+        if points[i, 2] > age_us:
+            break
+        x, y = points[i, 0] - box[0], points[i, 1] - box[1]
+        if 0 <= x < width and 0 <= y < height and not rows[y + _REACH, x + _REACH] >> _REACH & 1:
+            for bit in range(2 * _REACH + 1):
+                rows[y + _REACH, x + 2 * _REACH - bit] |= 1 << bit
+            starts[y // _BUCKET_PX * across + x // _BUCKET_PX] += 1
+            kept[count] = i
+            count += 1
+    starts, edges = np.cumsum(starts), np.zeros((count, 5), np.float32)
+    for i in kept[:count]:
+        x, y = points[i, 0] - box[0], points[i, 1] - box[1]
+        n = sx = sy = sxx = sxy = syy = 0
+        for dy in range(-_REACH, _REACH + 1):
+            bits = rows[y + _REACH + dy, x + _REACH]
+            lit, first, second = _ROW_MOMENTS[bits, 0], _ROW_MOMENTS[bits, 1], _ROW_MOMENTS[bits, 2]
+            n, sx, sy = n + lit, sx + first, sy + dy * lit
+            sxx, sxy, syy = sxx + second, sxy + dy * first, syy + dy * dy * lit
+        xx, xy, yy = n * sxx - sx * sx, n * sxy - sx * sy, n * syy - sy * sy
+        bucket = y // _BUCKET_PX * across + x // _BUCKET_PX
+        starts[bucket] -= 1
+        row = starts[bucket]
+        edges[row, 0], edges[row, 1], edges[row, 2] = x, y, points[i, 2]
+        stretch = np.sqrt((xx - yy) ** 2 + 4 * xy * xy)
+        if n >= 3 and stretch > 0.25 * (xx + yy):
+            cosine = (yy - xx) / stretch  # of twice the normal's angle
+            edges[row, 3] = np.sqrt((1 + cosine) / 2) * (-1 if xy > 0 else 1)
+            edges[row, 4] = np.sqrt((1 - cosine) / 2)
+    return edges, starts
+
+
+@kernel
+def sector(x: float, y: float) -> int:
+    """Which sixteenth of the circle a direction points into, counting from x towards y."""
+    along, across = abs(x), abs(y)
+    within = (across > 0.41421 * along) + (across > along) + (across > 2.41421 * along)
+    within = within if x >= 0 else 7 - within
+    return within if y >= 0 else 15 - within
+
+
+@kernel
+def _peaks(edges: NDArray[np.float32], width: int, height: int) -> Floats:
+    """(n, 4): x, y, radius, and the number of directions that voted for them."""
+    directions = np.empty(len(edges), np.int64)
+    for i in range(len(edges)):
+        directions[i] = sector(edges[i, 3], edges[i, 4]) % (SECTORS // 2)
+    peaks, count = np.empty((len(edges) * len(_RADII), 4)), 0
+    cells = np.empty(len(edges), np.int64)
+    for radius in _RADII:
+        side = max(_CELL_SHARE * radius, _LEAST_CELL_PX)
+        margin, scale = radius + side, 1 / side
+        across = int((width + 2 * margin) * scale) + 2
+        votes, busy = np.zeros(across * (int((height + 2 * margin) * scale) + 2), np.uint16), 0
+        for i in range(len(edges)):
+            for sign in (-1, 1) if edges[i, 3] or edges[i, 4] else (0, 0):
+                column = int((edges[i, 0] + sign * radius * edges[i, 3] + margin) * scale)
+                row = int((edges[i, 1] + sign * radius * edges[i, 4] + margin) * scale)
+                bit = abs(sign) << directions[i] + (sign > 0) * SECTORS // 2
+                for step in (0, 1, across, across + 1):
+                    cell = row * across + column + step
+                    before = votes[cell]
+                    votes[cell] = before | bit
+                    if bit & ~before and _count(before) == _LEAST_SECTORS - 1 and busy < len(cells):
+                        cells[busy] = cell
+                        busy += 1
+        for cell in cells[:busy]:
+            own, is_top = _count(votes[cell]), True
+            for step in (1, across - 1, across, across + 1):
+                is_top &= own > _count(votes[max(cell - step, 0)])
+                is_top &= own >= _count(votes[min(cell + step, len(votes) - 1)])
+            x, y = cell % across * side - margin, cell // across * side - margin
+            peaks[count] = x, y, radius, float(own)
+            count += is_top
+    return peaks[:count]
+
+
+@kernel
+def _count(bits: int) -> int:
+    return _BITS_SET[bits & 255] + _BITS_SET[bits >> 8]
+
+
+@kernel
+def _gather(
+    edges: NDArray[np.float32],
+    starts: NDArray[np.int64],
+    width: int,
+    x: float,
+    y: float,
+    reach: float,
+    near: NDArray[np.float32],
+) -> int:
+    """Copy the edges within reach of a point to `near`, and count them."""
+    across, count = width // _BUCKET_PX + 1, 0
+    left, right = max(int(x - reach), 0) // _BUCKET_PX, int(x + reach) // _BUCKET_PX + 1
+    top, bottom = max(int(y - reach), 0) // _BUCKET_PX, int(y + reach) // _BUCKET_PX + 1
+    for row in range(top, min(bottom, len(starts) // across)):
+        first = row * across
+        for i in range(starts[first + min(left, across)], starts[first + min(right, across)]):
+            if (edges[i, 0] - x) ** 2 + (edges[i, 1] - y) ** 2 < reach * reach:
+                for field in range(5):
+                    near[count, field] = edges[i, field]
+                count += 1
+    return count
+
+
+@kernel
+def _fit(near: NDArray[np.float32], x: float, y: float, radius: float, circle: Floats) -> None:
+    """Least squares on the edges that face the centre, within a band that narrows."""
+    for share in (0.35, 0.2, 0.1, 0.05):
+        n = sx = sy = sxx = sxy = syy = sd = sxd = syd = age = outer = 0.0
+        directions = 0
+        for i in range(len(near)):
+            dx, dy = near[i, 0] - x, near[i, 1] - y
+            distance = np.sqrt(dx * dx + dy * dy) + 1e-6
+            nx, ny, off = dx / distance, dy / distance, distance - radius
+            facing = abs(nx * near[i, 3] + ny * near[i, 4])
+            if abs(off) < 1 + share * radius and (facing > 0.8 or facing == 0):
+                n, sx, sy, sd, age = n + 1, sx + nx, sy + ny, sd + off, age + near[i, 2]
+                sxx, sxy, syy = sxx + nx * nx, sxy + nx * ny, syy + ny * ny
+                sxd, syd = sxd + nx * off, syd + ny * off
+                directions |= 1 << sector(dx, dy)
+            else:
+                outer += 1 if off > 0 else 0.3
+        if n < _LEAST_SECTORS:
+            circle[:] = 0
+            return
+        xx, xy, yy = sxx - sx * sx / n + 0.5, sxy - sx * sy / n, syy - sy * sy / n + 0.5
+        xd, yd, determinant = sxd - sx * sd / n, syd - sy * sd / n, xx * yy - xy * xy
+        dx, dy = (yy * xd - xy * yd) / determinant, (xx * yd - xy * xd) / determinant
+        x, y, radius = x + dx, y + dy, radius + (sd - sx * dx - sy * dy) / n
+    # Two edges, each a diameter long, have swept the lit pixels in twice their mean age.
+    speed = n / (4 * radius) / (2e-3 * age / n + 0.02)
+    filled = min(n / (3 * radius), 1)
+    circle[:] = x, y, radius, speed, _count(directions) / SECTORS * filled * n / (n + outer)
