@@ -8,6 +8,7 @@ import numpy as np
 from evdata.core.boxes import BOX, area, clip
 from evdata.core.errors import FormatError, NotFoundError, not_found
 from evdata.core.labels import Labels, within
+from evdata.core.words import counted
 from evdata.label.stages import (
     FixOptions,
     LabelDrop,
@@ -56,7 +57,7 @@ def empty(dataset: Dataset, options: LabelEmpty) -> Outcome:
         names = [options.labels] if options.labels else _cameras(recording)
         entries = dict(entry for name in names for entry in _emptied(recording, name, options))
         changes[recording.name] = entries | _kept_fresh(recording, entries, names)
-    summary = f"declared {len(changes):,} of {len(dataset):,} recordings empty"
+    summary = f"declared {len(changes):,} of {counted(len(dataset), 'recording')} empty"
     return Outcome(summary, {"recordings": list(changes)}, Change(changes))
 
 
@@ -127,7 +128,7 @@ def _fix(fixes: list[tuple[Recording, Fix]], stage: str, what: str) -> Outcome:
                 facts={},
             )
             changes[recording.name] = entries
-    summary = f"{what}: {count:,} boxes in {len(changes):,} recordings"
+    summary = f"{what}: {counted(count, 'box')} in {counted(len(changes), 'recording')}"
     return Outcome(summary, {"boxes": count, "recordings": list(changes)}, Change(changes))
 
 

@@ -189,7 +189,7 @@ def _tracks(recordings: Sequence[Recording]) -> str:
 
 
 def _duration(recordings: Sequence[Recording]) -> str:
-    firsts = (r.record.streams[next(iter(r.names("events") or r))].parts for r in recordings)
+    firsts = (r.record.streams[r.reference].parts for r in recordings)
     seconds = sum(parts[-1].t_last - parts[0].t_first for parts in firsts) / 1e6
     return f"{seconds / 3600:,.1f} h" if seconds > 3600 else f"{seconds:,.1f} s"
 

@@ -60,7 +60,7 @@ def reduced(recording: Recording, without: list[str]) -> RecordingRecord:
     kept = {name: stream for name, stream in record.streams.items() if name not in gone}
     reference = next((n for n, s in kept.items() if s.kind == "events"), next(iter(kept), None))
     if reference and recording.clock(reference).method != "reference":
-        clock = next(iter(recording.names("events") or recording))
+        clock = recording.reference
         raise RefusedError(f"{clock} sets the clock of {recording.name}, so it cannot be left out")
     layers = record.labels | record.edits
     sets = {name for name, layer in layers.items() if layer.stream in gone}

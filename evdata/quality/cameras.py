@@ -63,7 +63,7 @@ def _clock_problem(recording: Recording, name: str) -> str | None:
     stream, clock = recording[name], recording.clock(name)
     if not clock.is_synced:
         return "it is not synced" + (", only roughly aligned" if clock.method == "host" else "")
-    first, stop = recording[next(iter(recording.names("events") or recording))].span
+    first, stop = recording[recording.reference].span
     if clock.method != "reference" and (stream.span[0] >= stop or stream.span[1] <= first):
         return "its clock puts it wholly outside the recording"
     step = 0 if stream.record.kind == "events" else np.ptp(stream.span) / len(stream)

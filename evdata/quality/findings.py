@@ -82,7 +82,7 @@ def cut_out(
 def start_of(recording: Recording, stream: str) -> int:
     """The recording's start. A stream that is not on its clock has only its own."""
     if recording.clock(stream).method != "unsynced":
-        stream = next(iter(recording.names("events") or recording))
+        stream = recording.reference
     return recording[stream].span[0]
 
 

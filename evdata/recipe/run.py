@@ -7,6 +7,7 @@ from typing import Any
 
 from evdata.core import progress
 from evdata.core.errors import EvdataError, one_line
+from evdata.core.words import counted
 from evdata.recipe.cluster import Cluster, connected
 from evdata.recipe.commands import Run
 from evdata.recipe.document import Step, load_steps
@@ -44,7 +45,7 @@ def _run_steps(steps: list[Step], cluster: Cluster | None) -> Result:
         if result.status == "failed":
             return Result("failed", "", {"steps": reports}, error=errors[-1])
     done = sum(report["status"] == "done" for report in reports)
-    summary = f"{done} steps run, {len(steps) - done} unchanged"
+    summary = f"{counted(done, 'step')} run, {len(steps) - done} unchanged"
     return Result(
         "done" if done else "unchanged", summary, {"steps": reports}, error=next(iter(errors), None)
     )

@@ -5,6 +5,7 @@ from typing import Any
 from evdata.core.boxes import tracks
 from evdata.core.labels import Labels
 from evdata.core.model import Model
+from evdata.core.words import counted
 from evdata.store.change import Change, Outcome
 from evdata.store.recording import Recording
 
@@ -57,7 +58,7 @@ def labelled(
         "tracks": len(tracks(labels.boxes)),
         "frames": len(labels.times),
     }
-    summary = "{boxes:,} boxes in {tracks:,} tracks over {frames:,} frames".format(**counts)
+    summary = "{} in {} over {}".format(*map(counted, counts.values(), ("box", "track", "frame")))
     notes = [f"{value:,} {key.replace('_', ' ')}" for key, value in facts.items() if value]
     change = Change({recording.name: {f"labels/{name}": recording.labels.store(name, labels)}})
     return Outcome(", ".join([summary, *notes]), counts | facts, change, tuple(inputs))

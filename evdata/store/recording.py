@@ -87,6 +87,11 @@ class Recording(Mapping[str, Any]):
         return self.record.meta.get("take") == "calibration"
 
     @property
+    def reference(self) -> str:
+        """The stream whose clock is the recording's: the first of events, or else the first."""
+        return next(iter(self.names("events") or self))
+
+    @property
     def known_rig(self) -> Rig | None:
         """The named rig's calibration, completed by any that came with the recording's files."""
         rigs = filter(None, [self.dataset.rig(self.record.rig), *self.record.own_rigs.values()])
@@ -142,7 +147,7 @@ class Recording(Mapping[str, Any]):
         streams = self.record.streams
         if stream not in streams:
             raise not_found("stream", stream, streams, self.name)
-        own, reference = streams[stream], streams[next(iter(self.names("events") or streams))]
+        own, reference = streams[stream], streams[self.reference]
         if own.device == reference.device:
             return REFERENCE
         if own.device in self.record.clocks:

@@ -55,7 +55,7 @@ def _span(recording: Recording, options: Trim) -> tuple[tuple[int, int], str]:
     if not recording:
         raise FormatError(f"{recording.name} holds no data; use `evdata remove`")
     recording.clocks_between(*recording)
-    reference = next(iter(recording.names("events") or recording))
+    reference = recording.reference
     first, stop = recording[reference].span
     t0 = first + round(options.start * 1e6) if options.start else -_FOREVER
     t1 = _FOREVER if options.end is None else first + round(options.end * 1e6)

@@ -142,7 +142,7 @@ def _time_blocks(group: _Group, shares: _Shares, key: str | None) -> _Blocks:
             "another key, or give --val-share 0"
         )
     recording = group[0]
-    start, stop = recording[next(iter(recording.names("events") or recording))].span
+    start, stop = recording[recording.reference].span
     gap = round(min(_GAP_SHARE * (stop - start), _MAX_GAP_US))
     blocks: list[Block] = []
     end = None

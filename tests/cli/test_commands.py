@@ -22,6 +22,7 @@ def test_light_commands_load_neither_torch_nor_numba(pair, words):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "evdata.cli.main" in imported
     assert not imported & {"torch", "numba", "cv2", "scipy", "av"}
+    assert "--help" not in words or "numpy" not in imported
 
 
 @pytest.mark.parametrize(

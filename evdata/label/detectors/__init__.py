@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evdata.core.errors import suggest
 from evdata.core.model import Model
-from evdata.core.samples import Image, Rows
+
+if TYPE_CHECKING:
+    from evdata.core.samples import Image, Rows
 
 GPU_BATCH = 8
 VOTING_SHARE = 1 / 3
@@ -15,13 +17,13 @@ VOTING_SHARE = 1 / 3
 
 class View(NamedTuple):
     number: int
-    pixels: Image
+    pixels: "Image"
     """That frame, or for a network any part of it."""
 
 
 class Detector(NamedTuple):
     classes: Sequence[str]
-    find: Callable[[Sequence[View]], Sequence[Rows | None]]
+    find: Callable[[Sequence[View]], Sequence["Rows | None"]]
     """From views of one size to the boxes in each, or `None` for one that it cannot judge."""
     batch: int = 1
     """How many views it takes at once."""
