@@ -11,6 +11,7 @@ from evdata.core.labels import Labels
 from evdata.core.lazy import load
 from evdata.core.samples import Rows
 from evdata.label import doubt, tracking
+from evdata.label.detect_events import detect_in_events
 from evdata.label.detectors import BACKENDS, View
 from evdata.label.detectors.motion import find_moving
 from evdata.label.stages import LabelDetect
@@ -30,7 +31,9 @@ _CLOSE_UP_EVERY_US = 400_000
 
 
 def detect(recording: Recording, options: LabelDetect) -> Outcome:
-    frames, backend = recording.frames(options.on), BACKENDS[options.detector.backend]
+    if (backend := BACKENDS[options.detector.backend]).reads_events:
+        return detect_in_events(recording, backend, options)
+    frames = recording.frames(options.on)
     if options.tiles > 1 and not backend.is_network:
         raise FormatError("the motion detector sees every pixel already; leave out --tiles")
     background, step = Background(frames), options.every or backend.key_frame_step
@@ -46,8 +49,7 @@ def detect(recording: Recording, options: LabelDetect) -> Outcome:
     if backend.is_network or step > 1:
         boxes = np.concatenate([boxes, follow(sightings, background)])
     boxes = with_corners(boxes, clip(corners(boxes), frames.size))
-    period = np.median(np.diff(frames.times)) if len(frames) > 1 else 0
-    max_gap = int(max(tracking.MAX_GAP_US, 1.5 * period))
+    max_gap = tracking.longest_gap(frames.times)
     boxes = tracking.link(sort_boxes(boxes[area(corners(boxes)) > 0]), max_gap)
     if backend.is_network:
         boxes = vetted(boxes, frames.times[list(sightings)], search, background)
@@ -56,12 +58,7 @@ def detect(recording: Recording, options: LabelDetect) -> Outcome:
     judged = _judged_frames(found, frames) | np.isin(frames.times, boxes["t"])
     times = frames.times[judged]
     boxes = tracking.resample(boxes, times, max_gap)
-    boxes["doubt"] = doubt.combined(
-        boxes["doubt"],
-        doubt.of_scores(boxes),
-        doubt.of_motion(boxes),
-        doubt.of_loose_ends(boxes, times, frames.size),
-    )
+    boxes["doubt"] = doubt.of_tracks(boxes, times, frames.size)
     return labelled(
         recording,
         options.name,

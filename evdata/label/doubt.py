@@ -19,6 +19,12 @@ def combined(*doubts: ArrayLike) -> Floats:
     return 1 - np.prod(sure, axis=0)
 
 
+def of_tracks(boxes: Rows, times: Times, size: Size) -> Floats:
+    """The boxes' own doubt, with all that their scores and their tracks add."""
+    loose_ends = of_loose_ends(boxes, times, size)
+    return combined(boxes["doubt"], of_scores(boxes), of_motion(boxes), loose_ends)
+
+
 def of_following(matches: Floats, unseen_us: Times) -> Floats:
     """From how well a followed box matched, and how far it is out on a limb."""
     return combined((1 - matches) ** 2, 0.6 * np.minimum(unseen_us / _UNSEEN_US, 1))

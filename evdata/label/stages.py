@@ -21,19 +21,19 @@ _Region = Annotated[
 
 
 class LabelDetect(RecordingOptions):
-    """Detect objects in frames, and link them into tracks."""
+    """Detect objects in frames or events, and link them into tracks."""
 
     detector: Annotated[Choice, BeforeValidator(parse_choice, json_schema_input_type=str)] = Field(
         "motion", validate_default=True
     )
-    """motion (for a fixed or panning camera), text (finds --classes by their names), hf:MODEL or
-    yolo:WEIGHTS."""
+    """motion (for a fixed or panning camera), text (finds --classes by their names), hf:MODEL,
+    yolo:WEIGHTS, or events:WEIGHTS for a model from `train drone`."""
     classes: Texts = []
     """The classes to keep, as NAME or NAME=THEIRS,THEIRS. `drone` alone stands for airplane,
     kite and bird where the detector has no drones. By default all are kept. For an
     open-vocabulary detector, these are the prompts."""
     on: str | None = None
-    """The frame stream, if not the first."""
+    """The stream to search, if not the first."""
     min_score: float = Field(0.3, ge=0, le=1)
     """Drop detections that score lower."""
     every: int | None = Field(None, ge=1, le=100)
@@ -42,7 +42,8 @@ class LabelDetect(RecordingOptions):
     tiles: int = Field(1, ge=1, le=8)
     """Also detect in N by N overlapping tiles, for objects that are tiny in a large frame."""
     name: str | None = None
-    """The label set to write. By default it is named after its stream."""
+    """The label set to write. By default it is named after its stream. An event model writes
+    STREAM.model where other labels have that name."""
 
     def extras(self) -> tuple[str, ...]:
         return BACKENDS[self.detector.backend].extras

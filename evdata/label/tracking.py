@@ -21,9 +21,7 @@ from evdata.core.camera import Floats
 from evdata.core.samples import Rows, Times
 from evdata.label import doubt
 
-MAX_GAP_US = 400_000
-"""How long a track may go unseen."""
-
+_MAX_GAP_US = 400_000
 _GATE_IN_BOXES = 1.5
 _FIRST_STEP_GATE_FACTOR = 3
 _UNMATCHED = 1e6
@@ -48,6 +46,11 @@ def are_same(a: Floats, b: Floats) -> NDArray[np.bool_]:
     return is_near.all(axis=2) & (np.abs(np.log(own.max(axis=2) / theirs.max(axis=2))) < 1)
 
 
+def longest_gap(times: Times) -> int:
+    """How long a track may go unseen, among frames at these times."""
+    return int(max(_MAX_GAP_US, 1.5 * np.median(np.diff(times)) if len(times) > 1 else 0))
+
+
 def link(found: Rows, max_gap_us: int) -> Rows:
     """Give each box a track id. They must be in time order."""
     frames = np.split(found, np.flatnonzero(np.diff(found["t"])) + 1)
@@ -57,7 +60,7 @@ def link(found: Rows, max_gap_us: int) -> Rows:
 class Linker:
     """Gives each instant's boxes their track ids as they come."""
 
-    def __init__(self, max_gap_us: int = MAX_GAP_US) -> None:
+    def __init__(self, max_gap_us: int) -> None:
         self.count = 0
         self._max_gap_us = max_gap_us
         self._live: list[_Track] = []

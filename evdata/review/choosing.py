@@ -1,4 +1,4 @@
-"""Which clips go out next: reopened ones, then the most doubtful, then a random sample."""
+"""Which clips go out next: reopened ones, those a model disputes, doubtful ones, and a sample."""
 
 from itertools import groupby
 from typing import NamedTuple
@@ -8,12 +8,16 @@ import numpy as np
 from evdata.core.errors import NotReadyError
 from evdata.review import page
 from evdata.review.clips import Clip, label_set, runs, stretches
+from evdata.review.disagreement import disagreements
 from evdata.review.findings import sampled_content
 from evdata.review.stages import ReviewPush
 from evdata.review.videos import companion_of
 from evdata.store.dataset import Dataset
 from evdata.store.recording import Recording
 from evdata.store.reviews import as_spans, intersect, open_spans, spans_in_state, subtract
+
+_DISPUTED = 1
+"""How many boxes of a clip a model has to contradict."""
 
 
 class Candidate(NamedTuple):
@@ -22,6 +26,7 @@ class Candidate(NamedTuple):
     span: tuple[int, int]
     doubt: float
     is_reopened: bool
+    is_disputed: bool = False
     is_sampled: bool = False
 
 
@@ -41,16 +46,18 @@ def candidates(recording: Recording, out: list[Clip], options: ReviewPush) -> li
         ]
     )
     free, due = subtract(runs(labels.times), taken), open_spans(log)
+    so_far = np.r_[0, np.cumsum(disagreements(recording, name, labels))]
     return [
-        Candidate(recording.name, name, span, doubt, is_reopened)
+        Candidate(recording.name, name, span, doubt + disputed, is_reopened, disputed >= _DISPUTED)
         for spans, is_reopened in ((intersect(free, due), True), (subtract(free, due), False))
         for span, doubt in stretches(labels, spans, options.frames)
+        for disputed in np.diff(so_far[labels.times.searchsorted(span)]).tolist()
     ]
 
 
 def choose(found: list[Candidate], doubtful: int, sample: int, seed: int) -> list[Candidate]:
     """The sample comes from the clips that are left, since those are what it has to speak for."""
-    ranked = sorted(found, key=lambda each: -each.doubt)
+    ranked = sorted(found, key=lambda each: (not each.is_disputed, -each.doubt))
     again, fresh = ([c for c in ranked if c.is_reopened is wanted] for wanted in (True, False))
     count = max(min(doubtful - len(again), len(fresh) - sample), 0)
     rest = fresh[count:]

@@ -1,4 +1,4 @@
-"""Detectors for frames. A back end is one module and one entry in `BACKENDS`."""
+"""Detectors. A back end is one module and one entry in `BACKENDS`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from evdata.core.errors import suggest
 from evdata.core.model import Model
 
 if TYPE_CHECKING:
-    from evdata.core.samples import Image, Rows
+    from evdata.core.samples import Image, Rows, Times
 
 GPU_BATCH = 8
 VOTING_SHARE = 1 / 3
@@ -29,6 +29,15 @@ class Detector(NamedTuple):
     """How many views it takes at once."""
 
 
+class EventDetector(NamedTuple):
+    classes: Sequence[str]
+    times: "Times"
+    """The instants to look at."""
+    inputs: list[str]
+    """The keys of the recording's entries that it reads."""
+    find: Callable[[int], "Rows"]
+
+
 class Backend(NamedTuple):
     function: str
     """`"module:function"`, from a `Background` and `LabelDetect` options to a `Detector`."""
@@ -38,6 +47,8 @@ class Backend(NamedTuple):
     key_frame_step: int = 1
     is_network: bool = True
     """Whether it judges by looks alone, so that it can be shown tiles and close-ups."""
+    reads_events: bool = False
+    """If so, `function` is from a recording, a stream's name and options to an `EventDetector`."""
 
 
 _HUGGING_FACE = "evdata.label.detectors.huggingface:open_hf"
@@ -46,6 +57,9 @@ BACKENDS = {
     "yolo": Backend("evdata.label.detectors.yolo:open_yolo", "WEIGHTS", ("train",)),
     "hf": Backend(_HUGGING_FACE, "MODEL", ("train",), 15),
     "text": Backend(_HUGGING_FACE, None, ("train",), 15),
+    "events": Backend(
+        "evdata.tasks.drone.watch:open_for_labelling", "WEIGHTS", ("predict",), reads_events=True
+    ),
 }
 
 

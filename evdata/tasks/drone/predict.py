@@ -1,52 +1,184 @@
-"""Runs a trained detector over a recording or a file."""
+"""`predict drone`: boxes, tracks and a video, from a file, a recording or a live device."""
 
-import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from evdata.capture.device import DeviceError
 from evdata.core import progress
-from evdata.core.errors import FormatError
-from evdata.ingest.files import store_files
-from evdata.ingest.stages import NamedFile
-from evdata.store.change import Change, Outcome
-from evdata.store.dataset import is_dataset
-from evdata.store.dataset import open as open_dataset
-from evdata.store.events.windows import Cut
+from evdata.core.boxes import BOX
+from evdata.core.errors import ConflictError
+from evdata.core.labels import Labels
+from evdata.core.model import Size, check_name
+from evdata.core.samples import Image, Rows, Times
+from evdata.core.words import counted
+from evdata.formats.labels.coco import CocoImage, write_coco
+from evdata.formats.labels.image_names import stamped
+from evdata.formats.labels.mot import write_mot
+from evdata.formats.labels.prophesee import write_prophesee
+from evdata.represent import Preview, drawing
+from evdata.store import provenance
+from evdata.store.change import Outcome
+from evdata.store.labelled import labelled
 from evdata.store.recording import Recording
 from evdata.tasks.drone.detector import Detector
 from evdata.tasks.drone.live_stages import PredictDrone
+from evdata.tasks.drone.watch import Sighting, Watch
+from evdata.tasks.feed import Feed, opened
+from evdata.tasks.overlay import OverlayVideo, new_file, picture_size
+
+_STAGE = "predict drone"
+_SHOW_EVERY_S = 0.25
+
+
+class _Tally:
+    """All that is kept of the frames."""
+
+    def __init__(self) -> None:
+        self.times: list[int] = []
+        self.found: list[Rows] = [np.empty(0, BOX)]
+        self.seconds: list[float] = []
+        self._shown_at = 0.0
+
+    def add(self, sighting: Sighting) -> None:
+        self.times.append(sighting.t)
+        self.seconds.append(sighting.seconds)
+        if len(sighting.boxes):
+            self.found.append(sighting.boxes)
+
+    def show(
+        self, show: Callable[[list[str], list[str]], None], feed: Feed, rows: list[str]
+    ) -> None:
+        if time.monotonic() - self._shown_at >= _SHOW_EVERY_S:
+            self._shown_at = time.monotonic()
+            frames = f"{counted(len(self.times), 'frame')}, {feed.skipped:,} dropped"
+            show([f"{frames}, {1000 * self.seconds[-1]:.0f} ms a frame", *rows], [])
 
 
 def predict(options: PredictDrone) -> Outcome:
-    if options.recording is not None:
-        return _predict(open_dataset(options.source)[options.recording], options)
-    if is_dataset(options.source):
-        raise FormatError(f"{options.source} is a dataset; name one of its recordings after it")
-    # A scratch dataset gives a file the same windows, in the same bounded memory.
-    with tempfile.TemporaryDirectory() as folder:
-        path, scratch = Path(options.source).expanduser(), open_dataset(folder, create=True)
-        recording = Recording(scratch, "file")
-        entries = store_files(recording, [NamedFile(stream=None, path=path)], options)
-        scratch.commit(Change({recording.name: entries}), "predict")
-        return _predict(recording, options)
-
-
-def _predict(recording: Recording, options: PredictDrone) -> Outcome:
     detector = Detector.open(options.weights)
-    card = detector.card
-    events = recording.events()
-    start, stop = events.span
-    times = list(range(start + card.window_us // 2, stop + card.window_us // 2, card.window_us))
-    if recording.names("frames"):
-        recording.clocks_between(events.name, recording.frames().name)
-        reach = card.window_us // 2
-        times = [t for t in recording.frames().times.tolist() if start - reach <= t < stop + reach]
-    detections: list[dict[str, Any]] = []
-    for t in progress.track(times, "predict"):
-        for box in detector.find(Cut(card.window_us).at(events, t), t, options.min_score):
-            numbers = {key: round(float(box[key]), 3) for key in ("x", "y", "w", "h", "score")}
-            detections.append({"t": t, **numbers, "class": card.classes[box["class_id"]]})
-    lines = [
-        "{t} {class} {score:.2f} {x:.1f} {y:.1f} {w:.1f} {h:.1f}".format(**d) for d in detections
+    classes, tally, failure = detector.card.classes, _Tally(), None
+    with ExitStack() as stack:
+        draft = options.boxes and stack.enter_context(new_file(options.boxes))
+        feed = stack.enter_context(opened(options))
+        if options.label_set and feed.recording:
+            _require_free(feed.recording, options.label_set)
+        watch, is_live = Watch(feed, detector, options.min_score), feed.recording is None
+        video = stack.enter_context(OverlayVideo(options.video, is_live))
+        show = stack.enter_context(progress.listener.get().status()) if is_live else None
+        try:
+            for sighting in watch:
+                tally.add(sighting)
+                video.add(sighting.t, partial(_picture, sighting, classes, tally.times[0]))
+                if show:
+                    tally.show(show, feed, list(map(_line, _detections(sighting.boxes, classes))))
+        except DeviceError as error:
+            failure = error  # what was found before it is still written
+        labels = Labels.of(watch.camera, classes, np.concatenate(tally.found), tally.times)
+        if draft:
+            name = options.recording or Path(options.source.rpartition(":")[2]).stem
+            _write_boxes(draft, labels, name, _frames_counted(feed, labels, detector), watch.size)
+        if options.label_set and feed.recording:
+            _store(feed.recording, labels, watch.inputs, options)
+    if failure:
+        raise failure
+    return _outcome(labels, tally, feed, watch, options)
+
+
+def _outcome(
+    labels: Labels, tally: _Tally, feed: Feed, watch: Watch, options: PredictDrone
+) -> Outcome:
+    detections = _detections(labels.boxes, labels.classes)
+    tracks, frames = len(np.unique(labels.boxes["track_id"])), len(tally.times)
+    median, slow = np.percentile(tally.seconds or [0], [50, 99]) * 1000
+    facts: dict[str, Any] = {
+        "frames": frames,
+        "dropped_frames": feed.skipped,
+        "lost_events": getattr(feed, "lost", 0),
+        "tracks": tracks,
+        "frame_ms": {"median": round(median, 2), "p99": round(slow, 2)},
+        "notes": [watch.steadier.note] if watch.steadier else [],
+        "detections": detections,
+    }
+    summary = (
+        f"{counted(len(detections), 'box')} in {counted(tracks, 'track')} over "
+        f"{counted(frames, 'frame')}, at {median:.1f} ms a frame"
+    )
+    if feed.recording is None:
+        summary += f"; {counted(feed.skipped, 'frame')} dropped to keep up"
+    if facts["lost_events"]:
+        summary += f", and {counted(facts['lost_events'], 'event')} lost"
+    outputs = [str(each) for each in (options.boxes, options.video) if each and each.exists()]
+    outputs += [f"the label set {options.label_set}"] * bool(options.label_set)
+    table = ["t class score x y w h track", *map(_line, detections)]
+    lines = [] if options.boxes or options.label_set else table
+    lines += [summary, *facts["notes"], *(f"wrote {each}" for each in outputs)]
+    return Outcome("\n".join(lines), facts)
+
+
+def _detections(boxes: Rows, classes: Sequence[str]) -> list[dict[str, Any]]:
+    measures = (*"xywh", "score")
+    return [
+        {"t": t}
+        | {key: round(value, 3) for key, value in zip(measures, values, strict=True)}
+        | {"class": classes[class_id], "track": track}
+        for t, class_id, track, *values in boxes[["t", "class_id", "track_id", *measures]].tolist()
     ]
-    return Outcome("\n".join(["t class score x y w h", *lines]), {"detections": detections})
+
+
+def _line(detection: dict[str, Any]) -> str:
+    return "{t} {class} {score:.2f} {x:.1f} {y:.1f} {w:.1f} {h:.1f} {track}".format(**detection)
+
+
+def _picture(sighting: Sighting, classes: Sequence[str], start: int) -> Image:
+    (t, events, boxes, _), size = sighting, picture_size(sighting.events.size)
+    picture = drawing.with_boxes(Preview()(events), size, boxes)
+    for each in _detections(boxes, classes):
+        left, top = (round(each[key] * size[0] / events.size[0]) for key in "xy")
+        drawing.write(
+            picture, "{class} {track}: {score:.2f}".format(**each), (left, max(top - 6, 12))
+        )
+    drawing.write(picture, f"{(t - start) / 1e6:.2f} s", (8, size[1] - 10))
+    return picture
+
+
+def _frames_counted(feed: Feed, labels: Labels, detector: Detector) -> Times:
+    """The instants that MOT numbers: a video's own frames, or all windows, dropped ones too."""
+    if feed.recording and feed.recording.names("frames"):
+        return np.union1d(feed.recording.frames().times, labels.times)
+    first, last = labels.times[[0, -1]] if len(labels.times) else (0, -1)
+    return np.arange(first, last + 1, detector.card.window_us)
+
+
+def _write_boxes(path: Path, labels: Labels, name: str, frame_times: Times, size: Size) -> None:
+    """COCO's images get the names that `export` gives those of the recording `name`."""
+    if path.suffix == ".npy":
+        write_prophesee(path, labels.boxes)
+    elif path.suffix == ".txt":
+        write_mot(path, labels.boxes, frame_times)
+    else:
+        times = labels.times.tolist()
+        images = [CocoImage(f"{stamped(name, t)}.png", size, labels.at(t), {}) for t in times]
+        write_coco(path, images, labels.classes)
+
+
+def _require_free(recording: Recording, name: str) -> None:
+    recording.dataset.check_writable()
+    made = recording.record.provenance.get(f"labels/{check_name('label set', name)}")
+    if name in recording.labels and not (made and made.stage == _STAGE):
+        raise ConflictError(
+            f"{recording.name} has other labels named {name!r}; give --label-set another name"
+        )
+
+
+def _store(recording: Recording, labels: Labels, inputs: list[str], options: PredictDrone) -> None:
+    with recording.dataset.drafting():
+        outcome = labelled(recording, options.label_set, labels, inputs)
+        settings = provenance.identity(options, exclude=("source", "boxes", "video"))
+        change = provenance.stamped(recording, _STAGE, settings, outcome)
+        recording.dataset.commit(change, f"{_STAGE}: {recording.name}")

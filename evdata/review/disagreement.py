@@ -1,0 +1,57 @@
+"""Where a trained model's boxes contradict the labels."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from evdata.core.boxes import corners, iou
+from evdata.core.camera import Floats
+from evdata.core.labels import Labels
+from evdata.core.samples import Rows
+from evdata.represent import Histogram
+from evdata.review.agreement import HIT_IOU
+from evdata.store.events.windows import Cut
+from evdata.store.recording import Recording
+
+_MODEL_STAGES = "label detect", "predict drone"
+_WINDOW_US, _VISIBLE_EVENTS = 33_333, 10
+
+
+def disagreements(recording: Recording, name: str, labels: Labels) -> Floats:
+    """At each instant of a set on events, about how many boxes the models' sets dispute."""
+    found = []
+    for other in recording.labels if labels.stream in recording.names("events") else ():
+        made = recording.record.provenance.get(f"labels/{other}")
+        if other == name or not made or made.stage not in _MODEL_STAGES:
+            continue
+        opinion = recording.labels.own(other)
+        if opinion.stream == labels.stream and not recording.labels.stale(other):
+            found.append(_against(recording, labels, opinion))
+    return np.max(found, axis=0) if found else np.zeros(len(labels.times))
+
+
+def _against(recording: Recording, labels: Labels, opinion: Labels) -> Floats:
+    # A model cannot miss a class that it does not know.
+    own, counts = labels.with_classes(opinion.classes), np.zeros(len(labels.times))
+    for number in np.flatnonzero(opinion.covers(labels.times)):
+        t = int(labels.times[number])
+        ours, theirs = own.at(t), opinion.interpolated(t)
+        if not len(ours) + len(theirs):
+            continue
+        is_alike = ours["class_id"][:, None] == theirs["class_id"]
+        fits = np.minimum(iou(corners(ours), corners(theirs)) / HIT_IOU, 1) * is_alike
+        rows, columns = linear_sum_assignment(fits, maximize=True)
+        missed, extra = np.ones(len(ours)), np.ones(len(theirs))
+        missed[rows] = extra[columns] = 1 - fits[rows, columns]
+        if missed.any():
+            missed *= _are_visible(recording, labels.stream, ours, t)
+        counts[number] = missed.sum() + extra @ theirs["score"]
+    return counts
+
+
+def _are_visible(recording: Recording, stream: str, boxes: Rows, t: int) -> list[bool]:
+    """A drone that hovers gives no events, so a model that misses it says nothing of its label."""
+    window = Cut(_WINDOW_US).at(
+        recording.events(stream), int(recording.clock(stream).to_recording(t))
+    )
+    counts, edges = window.render(Histogram()), np.rint(corners(boxes)).astype(int).clip(0)
+    return [counts[:, y0:y1, x0:x1].sum() >= _VISIBLE_EVENTS for x0, y0, x1, y1 in edges]
