@@ -4,6 +4,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from evdata.core.stage import LocalPath, Scope, Stage
+from evdata.tasks.drone.studies import stages as studies
 from evdata.tasks.options import PredictOptions
 
 
@@ -44,4 +45,5 @@ STAGES = (
         Scope.NONE,
         ("source", "recording"),
     ),
+    *studies.STAGES,
 )

@@ -1,0 +1,1 @@
+"""The drone paper's experiments, as `evdata study` commands."""
