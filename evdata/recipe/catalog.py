@@ -18,6 +18,7 @@ from evdata.sync import stages as sync
 from evdata.tasks import stages as tasks
 from evdata.tasks.avoid import stages as avoid
 from evdata.tasks.ball import stages as ball
+from evdata.tasks.ball.see import stages as ball_seeing
 from evdata.tasks.drone import live_stages as drone_live
 from evdata.tasks.drone import stages as drone
 
@@ -42,6 +43,7 @@ STAGES: dict[str, Stage] = {
         drone_live,
         avoid,
         ball,
+        ball_seeing,
         quality,
     )
     for stage in package.STAGES

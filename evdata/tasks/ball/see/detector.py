@@ -10,7 +10,7 @@ from evdata.core.model import Size
 from evdata.core.samples import Rows
 from evdata.represent.selection import Keep, select
 from evdata.tasks.ball.see import rivals
-from evdata.tasks.ball.see.hough import Box, Points, find_circles
+from evdata.tasks.ball.see.hough import LARGEST_PX, SMALLEST_PX, Box, Points, find_circles
 from evdata.tasks.ball.see.outlines import LONGEST_LIT_US, Bursts, Cleaner, Outlines
 from evdata.tasks.ball.see.rivals import COUNT, DETECTION, LONG_AGO, TICK_US, Rivals
 
@@ -28,6 +28,7 @@ _AGES_US = 3000, 3000, LONGEST_LIT_US
 class Search(NamedTuple):
     region: Box
     age_us: int
+    radii: tuple[float, float] = SMALLEST_PX, LARGEST_PX
 
 
 class Follower:
@@ -59,7 +60,7 @@ class Follower:
         reach = 4 * radius + speed * (t - seen) / 1000
         corner = max(int(x - reach), 0), max(int(y - reach), 0)
         opposite = min(int(x + reach), width), min(int(y + reach), height)
-        return Search((*corner, *opposite), LONGEST_LIT_US)
+        return Search((*corner, *opposite), LONGEST_LIT_US, (radius / 1.42, radius * 1.42))
 
     def search(self, points: Points, search: Search) -> None:
         rivals.adopt(self._rivals, find_circles(points, *search))

@@ -35,11 +35,11 @@ _BITS_SET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1
 
 
 @kernel
-def find_circles(points: Points, box: Box, age_us: int) -> Floats:
+def find_circles(points: Points, box: Box, age_us: int, radii: tuple[float, float]) -> Floats:
     """(n, 5), the best first, among the points in a box that are no older than `age_us`."""
     width, height = box[2] - box[0], box[3] - box[1]
     edges, starts = _edges(points, box, age_us)
-    peaks = _peaks(edges, width, height)
+    peaks = _peaks(edges, width, height, radii)
     found, count, tried = np.empty((_MOST_TRIED, 5)), 0, 0
     near = np.empty((len(edges), 5), np.float32)
     for best in np.argsort(-peaks[:, 3], kind="mergesort"):
@@ -113,7 +113,9 @@ def sector(x: float, y: float) -> int:
 
 
 @kernel
-def _peaks(edges: NDArray[np.float32], width: int, height: int) -> Floats:
+def _peaks(
+    edges: NDArray[np.float32], width: int, height: int, radii: tuple[float, float]
+) -> Floats:
     """(n, 4): x, y, radius, and the number of directions that voted for them."""
     directions = np.empty(len(edges), np.int64)
     for i in range(len(edges)):
@@ -121,6 +123,8 @@ def _peaks(edges: NDArray[np.float32], width: int, height: int) -> Floats:
     peaks, count = np.empty((len(edges) * len(_RADII), 4)), 0
     cells = np.empty(len(edges), np.int64)
     for radius in _RADII:
+        if not radii[0] <= radius <= radii[1]:
+            continue
         side = max(_CELL_SHARE * radius, _LEAST_CELL_PX)
         margin, scale = radius + side, 1 / side
         across = int((width + 2 * margin) * scale) + 2

@@ -10,6 +10,7 @@ from evdata.core.jit import kernel
 from evdata.core.lazy import load
 from evdata.core.samples import Rows
 from evdata.formats import run_folder
+from evdata.formats.run_folder import Card
 from evdata.tasks.ball.see.evidence import is_judged
 from evdata.tasks.ball.see.hough import SECTORS
 from evdata.tasks.ball.see.ring import BANDS, GAP, KINDS, PATTERN, RADIUS
@@ -35,17 +36,26 @@ class NetworkJudge:
             _apply(rings, numbers, *self._model(pattern=pattern, measures=measures))
 
 
-def load_judge(weights: Path | None) -> NetworkJudge | None:
+def card_of(weights: Path | None) -> Card | None:
+    """From a run's folder, an ONNX file or a checkpoint. Only the last needs torch."""
     if weights is None:
         return None
     card = run_folder.read_card(weights) if weights.is_dir() else None
-    if card is None and weights.suffix.lower() != ".onnx":
-        card = load("evdata.tasks.checkpoint:Checkpoint").load(weights, "ball").card
-    if card and SETTING not in card.settings:
-        card.require_task("ball", weights)
-        return None
+    if card is None and weights.suffix.lower() == ".onnx":
+        card = _opened(weights).card
+    card = card or load("evdata.tasks.checkpoint:Checkpoint").load(weights, "ball").card
+    card.require_task("ball", weights)
+    return card
+
+
+def load_judge(weights: Path | None) -> NetworkJudge | None:
+    card = card_of(weights)
+    return NetworkJudge(_opened(weights)) if weights and card and SETTING in card.settings else None
+
+
+def _opened(weights: Path) -> "OnnxModel":
     exporter = "evdata.tasks.ball.see.network:export"
-    return NetworkJudge(load("evdata.tasks.runtime:OnnxModel").open(weights, "ball", exporter, 1))
+    return load("evdata.tasks.runtime:OnnxModel").open(weights, "ball", exporter, threads=1)
 
 
 @kernel

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from evdata.core.boxes import Origin
 from evdata.core.circles import circles
 from evdata.core.errors import NotReadyError
 from evdata.core.events import Events
 from evdata.core.labels import Labels
 from evdata.core.samples import Rows, Times
 from evdata.store.recording import Recording
+from evdata.store.records import Block
 from evdata.tasks.ball.fly.triangulation import circles_at
 
 CLASS = "ball"
@@ -49,10 +51,29 @@ class Labelled(NamedTuple):
         return Truth(self.recording.labels[self.name])
 
 
+def block_of(recording: Recording, split: str | None) -> Block | None:
+    """The stretch that is in a split. With no split named, all of it."""
+    blocks = recording.record.split if split else [Block(split="train")]
+    return next((block for block in blocks if split in (None, block.split)), None)
+
+
+def labelled_in(
+    recording: Recording, kind: str, split: str | None, name: str | None = None
+) -> list[Labelled]:
+    """For each camera of a kind: the set NAME.STREAM or NAME, by default the truth or its own."""
+    block, found = block_of(recording, split), []
+    for stream in (n for n, each in recording.record.streams.items() if each.kind == kind):
+        names = (f"{name}.{stream}", name) if name else (f"truth.{stream}", stream)
+        known = [n for n in names if n in recording.labels and recording.labels[n].stream == stream]
+        found += [Labelled(recording, known[0], block.t0, block.t1)] if block and known else []
+    return found
+
+
 class Truth:
     def __init__(self, labels: Labels) -> None:
         self.labels = labels = labels.with_classes([CLASS]) if len(labels.classes) > 1 else labels
         self.circles = circles(labels.boxes)
+        self.is_detected = bool((labels.boxes["origin"] == Origin.DETECTED).any())
         self.step_us = float(np.median(np.diff(labels.times))) if len(labels.times) > 1 else 1.0
 
     def at(self, t: Times) -> tuple[Rows, NDArray[np.bool_]]:

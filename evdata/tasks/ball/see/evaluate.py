@@ -1,0 +1,158 @@
+"""`eval ball`: the paper's Table I, and the 3D errors and uncertainties."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from evdata.core import progress
+from evdata.core.errors import FormatError, NotReadyError, one_line
+from evdata.core.model import Size, digest
+from evdata.core.samples import Rows
+from evdata.core.words import counted
+from evdata.formats import run_folder
+from evdata.formats.files import fingerprint
+from evdata.store.change import Outcome
+from evdata.store.dataset import Dataset
+from evdata.store.recording import Recording
+from evdata.tasks.ball.fly.scoring import PLOT, FlightScores
+from evdata.tasks.ball.fly.tuning import Tuning
+from evdata.tasks.ball.see.baselines.median import MedianFilter
+from evdata.tasks.ball.see.baselines.opencv import OpenCvHough
+from evdata.tasks.ball.see.baselines.particles import ParticleFilter
+from evdata.tasks.ball.see.detector import Detector, Judge, joined
+from evdata.tasks.ball.see.frames import FrameDetector
+from evdata.tasks.ball.see.judge import card_of, load_judge
+from evdata.tasks.ball.see.metrics import DetectionScores, table
+from evdata.tasks.ball.see.stages import EvalBall
+from evdata.tasks.ball.see.truth import Labelled, block_of, labelled_in
+
+_IN_3D = "events", "frames"
+_WARM_UP_EVENTS = 50_000
+_OWN_LABELS = (
+    "some labels come from `label ball` and are not reviewed, so the scores show agreement with "
+    "it, not accuracy"
+)
+_BASELINES: dict[str, Callable[[Size], Any]] = {
+    "median": MedianFilter,
+    "particles": ParticleFilter,
+    "hough": OpenCvHough,
+}
+
+
+def evaluate(dataset: Dataset, options: EvalBall) -> Outcome:
+    if options.plot and options.plot.suffix.lower() != ".png":
+        raise FormatError(f"the plot {options.plot} will be a PNG; end its name with .png")
+    split = options.split or _default_split(dataset)
+    chosen = dataset.select(options.recording, options.where)
+    recordings = [r for r in chosen if block_of(r, split) and not r.is_calibration_take]
+    card, weights = card_of(options.weights), options.weights
+    if card and split != "train":
+        # A recording that is split in time is both trained on and scored.
+        for recording in (r for r in recordings if len(r.record.split) < 2):
+            for stream in recording.record.streams.values():
+                card.require_unseen({recording.name: stream.content})
+
+    # Only a run's own folder keeps scores.
+    run = weights if weights and weights.is_dir() and run_folder.read_card(weights) else None
+    settings = (
+        options.model_dump(include={"labels", "methods"}),
+        split,
+        [r.name for r in recordings],
+    )
+    made_from = run and digest(
+        [fingerprint(run / run_folder.CHECKPOINT), dataset.root.content, settings]
+    )
+    facts = run_folder.read_scores(run) if run else {}
+    is_current = bool(run) and facts.get("fingerprint") == made_from and not options.plot
+    if not is_current:
+        plots = [path for path in (options.plot, run and run / PLOT) if path]
+        facts = _scored(recordings, split, options, FlightScores(Tuning.of(card)), plots)
+        if run:
+            run_folder.write_json(
+                run / run_folder.SCORES, facts := facts | {"fingerprint": made_from}
+            )
+    return Outcome(_report(facts), facts, unchanged=is_current)
+
+
+def _default_split(dataset: Dataset) -> str | None:
+    splits = {block.split for r in dataset.values() for block in r.record.split}
+    return ("test" if "test" in splits else "val") if splits else None
+
+
+def _scored(
+    recordings: list[Recording],
+    split: str | None,
+    options: EvalBall,
+    flights: FlightScores,
+    plots: list[Path],
+) -> dict[str, Any]:
+    judge, notes = load_judge(options.weights), []
+    scores: dict[str, DetectionScores] = defaultdict(DetectionScores)
+    for recording in progress.track(recordings, "score"):
+        for method in options.methods:
+            found, kind = {}, "frames" if method == "frames" else "events"
+            for each in labelled_in(recording, kind, split, options.labels):
+                truth = each.truth()
+                found[each.stream], cpu_s = detected(each, method, judge)
+                scores[method].add(found[each.stream], truth, each.span, cpu_s)
+                notes += [_OWN_LABELS] if truth.is_detected else []
+            try:
+                if len(found) > 1 and method in _IN_3D:
+                    flights.add(recording, method, found)
+            except NotReadyError as error:
+                notes.append(f"no 3D scores for {recording.name}: {one_line(error)}")
+        for name in recording.names("positions"):
+            block, (start, stop) = block_of(recording, split), recording[name].span
+            assert block
+            rows = recording[name].window(block.t0 or start, block.t1 or stop)
+            flights.add(recording, "positions", {name: rows})
+    if not scores and not flights.facts():
+        raise NotReadyError(
+            f"{f'the {split} split' if split else 'the dataset'} has no labelled ball and no "
+            "positions to score; run `evdata label ball`, or check --labels and --split"
+        )
+    for path in plots if flights.facts() else ():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        flights.plot(path)
+    methods = {method: each.facts() for method, each in scores.items()}
+    own = methods.get("events", {})
+    words = "error {error_px:.2f} px, IoU {iou:.2f}, {updates_per_s:,.0f} updates/s"
+    headline = words.format(**own) if own.get("iou") else "".join(flights.lines()[:1])
+    return own | {
+        "summary": f"{headline or 'no ball found'} on {counted(len(recordings), 'recording')}",
+        "split": split,
+        "methods": methods,
+        "flight": flights.facts(),
+        "flight_lines": flights.lines(),
+        "plots": [str(path) for path in plots if flights.facts()],
+        "notes": list(dict.fromkeys(notes)),
+    }
+
+
+def detected(labelled: Labelled, method: str, judge: Judge | None = None) -> tuple[Rows, float]:
+    """A method's detections, and the CPU seconds that they took, without reading and decoding."""
+    stream, found, cpu_s = labelled.recording[labelled.stream], [], 0.0
+    inputs: Iterator[tuple[Any, ...]]
+    if method == "frames":
+        numbers = range(*stream.times.searchsorted(labelled.span))
+        detector, inputs = FrameDetector(), ((int(stream.times[n]), stream[n]) for n in numbers)
+    else:
+        make = _BASELINES.get(method, lambda size: Detector(size, judge))
+        # Loading the kernels is no part of the run time.
+        make(stream.size)(stream.rows(0, min(len(stream), _WARM_UP_EVENTS)))
+        detector, inputs = make(stream.size), ((events,) for events in labelled.blocks())
+    for arguments in inputs:
+        started = time.process_time()
+        found.append(detector(*arguments))
+        cpu_s += time.process_time() - started
+    return joined(found), cpu_s
+
+
+def _report(facts: dict[str, Any]) -> str:
+    rows = table(facts["methods"]) if facts["methods"] else []
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    plots = [f"wrote {path}" for path in facts["plots"]]
+    return "\n".join([facts["summary"], *lines, *facts["flight_lines"], *facts["notes"], *plots])
