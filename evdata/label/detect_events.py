@@ -39,7 +39,9 @@ def detect_in_events(recording: Recording, backend: Backend, options: LabelDetec
 
 
 def _free_name(recording: Recording, stream: str) -> str:
-    """Labels from elsewhere stay, and the model's become a second opinion beside them."""
+    """The model's boxes are only a second opinion where labels from elsewhere exist, and where
+    it would be scored against them."""
     made = recording.record.provenance.get(f"labels/{stream}")
     is_free = stream not in recording.labels or (made and made.stage == "label detect")
-    return stream if is_free else f"{stream}.model"
+    is_scored = any(block.split != "train" for block in recording.record.split)
+    return stream if is_free and not is_scored else f"{stream}.model"

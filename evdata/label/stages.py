@@ -43,7 +43,7 @@ class LabelDetect(RecordingOptions):
     """Also detect in N by N overlapping tiles, for objects that are tiny in a large frame."""
     name: str | None = None
     """The label set to write. By default it is named after its stream. An event model writes
-    STREAM.model where other labels have that name."""
+    STREAM.model where other labels have that name, and in val and test."""
 
     def extras(self) -> tuple[str, ...]:
         return BACKENDS[self.detector.backend].extras

@@ -1,7 +1,7 @@
 """`predict drone`: boxes, tracks and a video, from a file, a recording or a live device."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,27 +12,18 @@ import numpy as np
 from evdata.capture.device import DeviceError
 from evdata.core import progress
 from evdata.core.boxes import BOX
-from evdata.core.errors import ConflictError
 from evdata.core.labels import Labels
-from evdata.core.model import Size, check_name
-from evdata.core.samples import Image, Rows, Times
+from evdata.core.samples import Image, Rows
 from evdata.core.words import counted
-from evdata.formats.labels.coco import CocoImage, write_coco
-from evdata.formats.labels.image_names import stamped
-from evdata.formats.labels.mot import write_mot
-from evdata.formats.labels.prophesee import write_prophesee
 from evdata.represent import Preview, drawing
-from evdata.store import provenance
 from evdata.store.change import Outcome
-from evdata.store.labelled import labelled
-from evdata.store.recording import Recording
+from evdata.tasks.drone import saving
 from evdata.tasks.drone.detector import Detector
 from evdata.tasks.drone.live_stages import PredictDrone
 from evdata.tasks.drone.watch import Sighting, Watch
 from evdata.tasks.feed import Feed, opened
 from evdata.tasks.overlay import OverlayVideo, new_file, picture_size
 
-_STAGE = "predict drone"
 _SHOW_EVERY_S = 0.25
 
 
@@ -51,13 +42,10 @@ class _Tally:
         if len(sighting.boxes):
             self.found.append(sighting.boxes)
 
-    def show(
-        self, show: Callable[[list[str], list[str]], None], feed: Feed, rows: list[str]
-    ) -> None:
-        if time.monotonic() - self._shown_at >= _SHOW_EVERY_S:
+    def is_status_due(self) -> bool:
+        if is_due := time.monotonic() - self._shown_at >= _SHOW_EVERY_S:
             self._shown_at = time.monotonic()
-            frames = f"{counted(len(self.times), 'frame')}, {feed.skipped:,} dropped"
-            show([f"{frames}, {1000 * self.seconds[-1]:.0f} ms a frame", *rows], [])
+        return is_due
 
 
 def predict(options: PredictDrone) -> Outcome:
@@ -67,7 +55,7 @@ def predict(options: PredictDrone) -> Outcome:
         draft = options.boxes and stack.enter_context(new_file(options.boxes))
         feed = stack.enter_context(opened(options))
         if options.label_set and feed.recording:
-            _require_free(feed.recording, options.label_set)
+            saving.require_free(feed.recording, options.label_set)
         watch, is_live = Watch(feed, detector, options.min_score), feed.recording is None
         video = stack.enter_context(OverlayVideo(options.video, is_live))
         show = stack.enter_context(progress.listener.get().status()) if is_live else None
@@ -75,16 +63,16 @@ def predict(options: PredictDrone) -> Outcome:
             for sighting in watch:
                 tally.add(sighting)
                 video.add(sighting.t, partial(_picture, sighting, classes, tally.times[0]))
-                if show:
-                    tally.show(show, feed, list(map(_line, _detections(sighting.boxes, classes))))
+                if show and tally.is_status_due():
+                    show(_status(sighting, classes, len(tally.times), feed.skipped), [])
         except DeviceError as error:
             failure = error  # what was found before it is still written
         labels = Labels.of(watch.camera, classes, np.concatenate(tally.found), tally.times)
         if draft:
             name = options.recording or Path(options.source.rpartition(":")[2]).stem
-            _write_boxes(draft, labels, name, _frames_counted(feed, labels, detector), watch.size)
+            saving.write_boxes(draft, labels, feed, name, detector.card.window_us)
         if options.label_set and feed.recording:
-            _store(feed.recording, labels, watch.inputs, options)
+            saving.store(feed.recording, labels, watch.inputs, options)
     if failure:
         raise failure
     return _outcome(labels, tally, feed, watch, options)
@@ -135,6 +123,11 @@ def _line(detection: dict[str, Any]) -> str:
     return "{t} {class} {score:.2f} {x:.1f} {y:.1f} {w:.1f} {h:.1f} {track}".format(**detection)
 
 
+def _status(sighting: Sighting, classes: Sequence[str], frames: int, dropped: int) -> list[str]:
+    pace = f"{counted(frames, 'frame')}, {dropped:,} dropped, {1000 * sighting.seconds:.0f} ms each"
+    return [pace, *map(_line, _detections(sighting.boxes, classes))]
+
+
 def _picture(sighting: Sighting, classes: Sequence[str], start: int) -> Image:
     (t, events, boxes, _), size = sighting, picture_size(sighting.events.size)
     picture = drawing.with_boxes(Preview()(events), size, boxes)
@@ -145,40 +138,3 @@ def _picture(sighting: Sighting, classes: Sequence[str], start: int) -> Image:
         )
     drawing.write(picture, f"{(t - start) / 1e6:.2f} s", (8, size[1] - 10))
     return picture
-
-
-def _frames_counted(feed: Feed, labels: Labels, detector: Detector) -> Times:
-    """The instants that MOT numbers: a video's own frames, or all windows, dropped ones too."""
-    if feed.recording and feed.recording.names("frames"):
-        return np.union1d(feed.recording.frames().times, labels.times)
-    first, last = labels.times[[0, -1]] if len(labels.times) else (0, -1)
-    return np.arange(first, last + 1, detector.card.window_us)
-
-
-def _write_boxes(path: Path, labels: Labels, name: str, frame_times: Times, size: Size) -> None:
-    """COCO's images get the names that `export` gives those of the recording `name`."""
-    if path.suffix == ".npy":
-        write_prophesee(path, labels.boxes)
-    elif path.suffix == ".txt":
-        write_mot(path, labels.boxes, frame_times)
-    else:
-        times = labels.times.tolist()
-        images = [CocoImage(f"{stamped(name, t)}.png", size, labels.at(t), {}) for t in times]
-        write_coco(path, images, labels.classes)
-
-
-def _require_free(recording: Recording, name: str) -> None:
-    recording.dataset.check_writable()
-    made = recording.record.provenance.get(f"labels/{check_name('label set', name)}")
-    if name in recording.labels and not (made and made.stage == _STAGE):
-        raise ConflictError(
-            f"{recording.name} has other labels named {name!r}; give --label-set another name"
-        )
-
-
-def _store(recording: Recording, labels: Labels, inputs: list[str], options: PredictDrone) -> None:
-    with recording.dataset.drafting():
-        outcome = labelled(recording, options.label_set, labels, inputs)
-        settings = provenance.identity(options, exclude=("source", "boxes", "video"))
-        change = provenance.stamped(recording, _STAGE, settings, outcome)
-        recording.dataset.commit(change, f"{_STAGE}: {recording.name}")

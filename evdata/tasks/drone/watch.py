@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evdata.core.errors import FormatError
 from evdata.core.events import Events
+from evdata.core.model import Size
 from evdata.core.samples import Rows, Times
 from evdata.label.detectors import EventDetector
 from evdata.label.stages import LabelDetect
@@ -18,6 +20,8 @@ from evdata.tasks.drone.detector import DEFAULT_MIN_SCORE, Detector
 from evdata.tasks.drone.live_shake import LiveSteadier
 from evdata.tasks.drone.shake import Steadier, lens_of
 from evdata.tasks.feed import Feed, StoredFeed
+
+_MOST_FRAMES = 10_000_000
 
 
 class Sighting(NamedTuple):
@@ -78,6 +82,11 @@ def instants(recording: Recording, stream: str, detector: Detector) -> tuple[Tim
             times := frames.times[slice(*frames.times.searchsorted([start - reach, stop + reach]))]
         ):
             return times, inputs
+    if (stop - start) // window_us > _MOST_FRAMES:
+        raise FormatError(
+            f"the events span {(stop - start) / 3.6e9:,.0f} hours, which is over {_MOST_FRAMES:,} "
+            "frames; check their times with `evdata info`"
+        )
     return np.arange(start, stop, window_us) + reach, inputs
 
 
@@ -97,6 +106,6 @@ def open_for_labelling(recording: Recording, stream: str, options: LabelDetect) 
     return EventDetector(detector.card.classes, times, inputs, find)
 
 
-def _speck(size: tuple[int, int]) -> Events:
+def _speck(size: Size) -> Events:
     x, y = np.indices(np.minimum(size, 16)).reshape(2, -1)
     return Events(np.arange(len(x)), x, y, x % 2, size)

@@ -44,6 +44,14 @@ def test_a_model_labels_a_recording_that_has_only_events(dataset, clip, model):
         stages.label_detect(dataset, tiles=2, **options)
 
 
+def test_a_model_never_writes_the_labels_that_it_is_scored_against(filmed, model, tmp_path):
+    stages.ingest(filmed, "held", [raw_file(tmp_path / "a.raw", square_events(0.5))])
+    stages.split(filmed, val="held")
+    stages.label_detect(filmed, detector=f"events:{model}")
+    sets = {name: list(recording.labels) for name, recording in evdata.open(filmed).items()}
+    assert sets == {"take": ["events"], "held": ["events.model"]}
+
+
 def test_disputed_clips_go_first_and_the_labels_stay(filmed, model):
     clip = np.arange(24) // 4
     store_labels(filmed, kept=clip != 4, shift=np.where(clip == 2, 30, 0), doubt=clip == 0)

@@ -80,6 +80,12 @@ def test_mistakes_are_named_and_change_nothing(clip, model, tmp_path):
     assert snapshot(tmp_path) == before
 
 
+def test_a_stray_time_years_away_is_refused(model, tmp_path):
+    (tmp_path / "a.csv").write_text("t_us,x,y,p\n0,1,1,1\n1700000000000000,2,2,0\n")
+    with pytest.raises(EvdataError, match="check their times"):
+        stages.predict_drone(tmp_path / "a.csv", weights=model)
+
+
 def test_a_slow_model_drops_stale_frames_and_says_how_many(clip, model, tmp_path, monkeypatch):
     find = Detector.find
     monkeypatch.setattr(Detector, "find", lambda *given: (time.sleep(0.1), find(*given))[1])

@@ -65,7 +65,7 @@ class StudyWindow(NeedsTorch, DatasetOptions):
     labels: str = "events"
     """The label set to learn and to score against."""
     frames: int = Field(2000, ge=1)
-    """The most frames to score, spread over the test split if there is one, else val."""
+    """The most frames to score, spread over the val split."""
     seed: int = Field(0, ge=0)
     """Seeds each run."""
 

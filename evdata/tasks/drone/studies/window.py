@@ -22,6 +22,8 @@ from evdata.tasks.drone.train import train
 from evdata.tasks.samples import Sample, Samples
 from evdata.tasks.visibility import has_events
 
+_SPLIT = "val"
+"""The study chooses a setting, which a test split must have no say in."""
 _MIN_SCORE = 0.001
 _COLUMNS = {
     "window ms": "{window_ms:g}",
@@ -34,9 +36,8 @@ _COLUMNS = {
 
 
 def study_window(dataset: Dataset, options: StudyWindow) -> Outcome:
-    has_test = any(block.split == "test" for r in dataset.values() for block in r.record.split)
-    split, longest_us = "test" if has_test else "val", round(max(options.windows_ms) * 1000)
-    Samples(dataset, split, options.labels).require_some()
+    longest_us = round(max(options.windows_ms) * 1000)
+    Samples(dataset, _SPLIT, options.labels).require_some()
     shared = options.model_dump(include={"dataset", "weights", "steps", "labels", "seed"})
     rows = []
     for window_ms in options.windows_ms:
@@ -44,15 +45,17 @@ def study_window(dataset: Dataset, options: StudyWindow) -> Outcome:
         train(dataset, TrainDrone(out=run, window_ms=window_ms, **shared))
         detector = Detector.open(run)
         samples = samples_for(
-            detector.framing, dataset, split, options.labels, detector.card.classes
+            detector.framing, dataset, _SPLIT, options.labels, detector.card.classes
         )
         detector.card.require_unseen(samples.contents)
         picks = np.linspace(0, len(samples) - 1, min(options.frames, len(samples))).astype(int)
         rows.append(
             {"window_ms": window_ms} | _score(detector, [samples[n] for n in picks], longest_us)
         )
-    note = f"On {counted(len(picks), 'frame')} of {split}, with {counted(rows[0]['boxes'], 'box')}."
-    return results(options.out, rows, _COLUMNS, {"window": _plot(rows)}, [note], split=split)
+    note = (
+        f"On {counted(len(picks), 'frame')} of {_SPLIT}, with {counted(rows[0]['boxes'], 'box')}."
+    )
+    return results(options.out, rows, _COLUMNS, {"window": _plot(rows)}, [note])
 
 
 def _score(detector: Detector, samples: list[Sample], longest_us: int) -> Row:
