@@ -18,6 +18,8 @@ from evdata.tasks.ball.fly.tuning import Launch, Tuning
 
 _START_SPREAD_M = 0.1
 _USUAL_LAUNCH = 16.0
+_SHARED_ERROR_IN_RADII = 0.005
+"""Shading misleads all cameras alike, so that no disagreement between them shows it."""
 _HORIZON_S, _SEARCH_STEP_S = 2.0, 0.002
 
 
@@ -119,7 +121,8 @@ def deviations(states: Floats, covariances: Floats, physics: Physics) -> Floats:
     chance = ndtr(-np.abs(clearance) / np.sqrt(variances[:, 2] + kalman.BOUNCE_PLACE_M**2))
     grip, turn = physics.friction, 1.5 * physics.friction / physics.radius_m
     jumps = np.outer(2 * states[:, 5], [0, 0, 0, grip, grip, 1, turn, turn, 0])
-    return np.sqrt(variances + chance[:, None] * jumps**2)
+    shared = np.repeat([_SHARED_ERROR_IN_RADII * physics.radius_m, 0, 0], 3)
+    return np.sqrt(variances + shared**2 + chance[:, None] * jumps**2)
 
 
 def _launch(launch: Launch, velocity: Floats | None) -> tuple[Floats, Floats]:

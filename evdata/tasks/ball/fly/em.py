@@ -7,7 +7,7 @@ that a few flights fine-tune a tuning and do not overturn it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from evdata.tasks.ball.fly.tuning import Launch, Tuning
 Key = tuple[str, str]
 """`physics`, `disturbances` or a kind of sensor, and a field of it."""
 
-ROUNDS = 12
+ROUNDS, _ROUNDS_PER_SEARCH = 12, 4
 _CONSTANTS = {"drag": 0.3, "magnus": 0.3, "restitution": 0.1, "friction": 0.3}
 """How far each is expected to be from its start, as a share."""
 _DRIFT_TIME_SPREAD, _HEIGHT_SPREAD_M = 1.0, 0.01
@@ -62,11 +62,19 @@ def cost(tuning: Tuning, examples: Sequence[Example]) -> float:
 
 
 def tune(
-    start: Tuning, examples: Sequence[Example], rounds: int = ROUNDS, fixed: Sequence[str] = ()
+    start: Tuning,
+    examples_with: Callable[[Tuning], Sequence[Example]],
+    rounds: int = ROUNDS,
+    fixed: Sequence[str] = (),
 ) -> Tuning:
-    """`fixed` names constants of the physics that are to stay as they are."""
+    """`fixed` names constants of the physics that are to stay as they are.
+
+    The flights are found anew now and then, since a poor tuning breaks them into pieces.
+    """
     tuning = start
     for number in progress.track(range(rounds), "tune the filter"):
+        if number % _ROUNDS_PER_SEARCH == 0 and not (examples := examples_with(tuning)):
+            break
         tuning = _with_variances(tuning, start, examples)
         if number % 2:
             tuning = _with_constants(tuning, start, examples, fixed)
@@ -144,6 +152,9 @@ def _with_constants(
         changed = _set(tuning, height, _get(tuning, height) + _HEIGHT_SPREAD_M * steps[-1])
         for (key, spread), step in zip(spreads.items(), steps[:-1], strict=True):
             changed = _set(changed, key, _get(tuning, key) * np.exp(spread * step))
+            if key[1] == "drift_s":  # the data fix a drift's pace far better than its size
+                drift = key[0], "drift"
+                changed = _set(changed, drift, _get(tuning, drift) * np.exp(spread * step / 2))
         return changed
 
     so_far = np.array(

@@ -21,6 +21,8 @@ GATE = 45.0
 BOUNCE_PLACE_M = 0.001
 _TRUSTED = 12.0
 """Beyond this it counts for less and less."""
+_NEAR_IN_RADII = 0.25
+"""What is this close is the ball, perhaps half hidden, however precise the sensor usually is."""
 _SIZE_FACTOR = 1.6
 _LONGEST_STEP_S = 0.007
 _NUDGE = 1e-7
@@ -78,7 +80,7 @@ def update(
     changes nothing.
     """
     seen, axes = measurements[number], len(innovation)
-    unit, misfit = 1.0, 0.0
+    unit, misfit, apart = 1.0, 0.0, 0.0
     if seen.pixel:
         distance = 0.0
         for j in range(3):
@@ -102,10 +104,14 @@ def update(
             spread[i, j] += errors[seen.sensor, JITTER] ** 2 * speed[i] * speed[j]
     cost = math.log(_invert(spread))
     for i in range(axes):
+        apart += innovation[i] ** 2
         for j in range(axes):
             misfit += innovation[i] * spread[i, j] * innovation[j]
-    excess = max(min(misfit, GATE) / _TRUSTED, 1.0)
+    is_near = misfit < np.inf and unit**2 * apart < (_NEAR_IN_RADII * radius_m) ** 2
+    excess = max((misfit if is_near else min(misfit, GATE)) / _TRUSTED, 1.0)
     cost += min(misfit, _TRUSTED) + _TRUSTED * math.log(excess)
+    if is_near:
+        misfit = min(misfit, GATE)
     if misfit <= GATE:
         _assign(weight, spread, 1 / excess)
         _assign(gain, shared @ weight)

@@ -1,6 +1,5 @@
 """States from the past and the future together, by Bryson and Frazier's backward pass."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +13,12 @@ from evdata.core.tracks import TRACK, Contact, make_track
 from evdata.tasks.ball.fly.belief import Belief, Pass, deviations
 from evdata.tasks.ball.fly.kalman import GATE
 from evdata.tasks.ball.fly.measurements import NO_SENSOR, POOL_US, instants, merged
-from evdata.tasks.ball.fly.tracker import Flight, Tracker
+from evdata.tasks.ball.fly.tracker import HIT_M_PER_S, Flight, Tracker
 
 SHORTEST_FLIGHT_US = 40_000
 """For less time than this, a hand or a racket passes for a ball in flight."""
 _SURE_FLIGHT_US = 200_000
+_LONGEST_GAP_US, _OVERLAP_US, _TOUCHING_M = 120_000, 10_000, 0.02
 _MISFITS_AVERAGED = 9
 _USUAL_MISFIT = 5.0
 
@@ -78,27 +78,30 @@ def own_measurements(flight: Flight) -> Rows:
     return seen[seen["t"] <= flight.last_t]
 
 
-def smooth(tracker: Tracker, step_us: int = POOL_US) -> Rows:
-    """A `TRACK` row every `step_us` of each flight that a remembering tracker has seen.
+def smooth(tracker: Tracker) -> Rows:
+    """A `TRACK` row every millisecond of each flight that a remembering tracker has seen.
 
-    Flights that a hit joins are carried on to where they meet.
+    Flights that follow closely are carried on to where they meet, and then share a track.
     """
     flights = whole_flights(tracker)
-    starts, stops = [f.first_t for f in flights], [f.last_t + 1 for f in flights]
-    is_joined = [
-        before.track_id == after.track_id and after.first_t - before.last_t <= SHORTEST_FLIGHT_US
-        for before, after in pairwise(flights)
-    ]
-    for n in np.flatnonzero(is_joined):
-        stops[n], starts[n + 1] = starts[n + 1], stops[n]
+    spans = np.array([(flight.first_t, flight.last_t + 1) for flight in flights]).reshape(-1, 2)
+    is_close = spans[1:, 0] - spans[:-1, 1] <= _LONGEST_GAP_US
+    reach = spans.copy()
+    reach[1:, 0][is_close] = spans[:-1, 1][is_close] - _OVERLAP_US
+    reach[:-1, 1][is_close] = spans[1:, 0][is_close] + _OVERLAP_US
     tracks = [
-        _smoothed_flight(tracker, flight, np.arange(-(-t0 // step_us) * step_us, t1, step_us))
-        for flight, t0, t1 in zip(flights, starts, stops, strict=True)
+        _smoothed_flight(tracker, flight, np.arange(-(-t0 // POOL_US) * POOL_US, t1, POOL_US))
+        for flight, (t0, t1) in zip(flights, reach, strict=True)
     ]
-    for n, joins in enumerate(is_joined):
-        if joins:
-            tracks[n : n + 2] = _joined(*tracks[n : n + 2])
-        tracks[n + 1]["track_id"] = tracks[n]["track_id"][-1] + (not joins)
+    for n in range(len(tracks) - 1):
+        before, after = tracks[n : n + 2]
+        after["track_id"] = before["track_id"][0]
+        if is_close[n] and (t := _meeting(before, after)) is not None:
+            tracks[n : n + 2] = _joined(before[before["t"] < t], after[after["t"] >= t])
+        else:
+            after["track_id"] += 1
+            tracks[n] = before[before["t"] < spans[n, 1]]
+            tracks[n + 1] = after[after["t"] >= spans[n + 1, 0]]
     return np.concatenate([np.empty(0, TRACK), *tracks])
 
 
@@ -114,7 +117,6 @@ def _smoothed_flight(tracker: Tracker, flight: Flight, times: Times) -> Rows:
     )
     bounces = np.r_[np.zeros(len(early)), done.bounced.cumsum()[is_asked]]
     contact = np.where(np.diff(bounces, prepend=0), Contact.BOUNCE, Contact.NONE)
-    contact[0] = flight.contact
     spreads = deviations(states, covariances, tracker.tuning.physics)
     misfits = uniform_filter1d(done.misfits[~is_asked].clip(0, GATE), _MISFITS_AVERAGED)
     doubts = (
@@ -136,18 +138,27 @@ def _run_back(
     return states[::-1], covariances[::-1]
 
 
+def _meeting(before: Rows, after: Rows) -> int | None:
+    """The first instant after two overlapping flights come closest, if they touch."""
+    _, own, theirs = np.intersect1d(before["t"], after["t"], return_indices=True)
+    ends, begins = before[own], after[theirs]
+    apart, closing = (ends[name] - begins[name] for name in ("position", "velocity"))
+    n = int(np.linalg.norm(apart, axis=1).argmin())
+    leeway = np.abs(closing[n]) * POOL_US / 1e6 + 3 * (
+        ends[n]["position_sd"] + begins[n]["position_sd"]
+    )
+    if (np.abs(apart[n]) > _TOUCHING_M + leeway).any():
+        return None
+    t = ends["t"][n] + POOL_US * (apart[n] @ closing[n] < 0)
+    return int(np.clip(t, before["t"][0] + 1, after["t"][-1]))
+
+
 def _joined(before: Rows, after: Rows) -> tuple[Rows, Rows]:
-    """Both cover the gap between them, and are cut where they come closest."""
-    if shared := int((after["t"] <= before["t"][-1]).sum()):
-        ends, begins = before[-shared:], after[:shared]
-        apart = ends["position"] - begins["position"]
-        closing = (apart * (ends["velocity"] - begins["velocity"])).sum(1) < 0
-        cut, contact = int(closing.sum()), after["contact"][0]
-        before, after = before[: len(before) - shared + cut], after[cut:]
-        after["contact"][0] = contact
-    # The rows next to the hit may be on its other side.
-    for name in ("velocity", "spin"):
-        jump = np.abs(after[name][0] - before[name][-1])
+    """The rows next to a hit may be on its other side."""
+    jumps = {name: np.abs(after[name][0] - before[name][-1]) for name in ("velocity", "spin")}
+    if np.linalg.norm(jumps["velocity"]) > HIT_M_PER_S:
+        after["contact"][0] = Contact.HIT
+    for name, jump in jumps.items():
         for beside in (before[f"{name}_sd"][-1], after[f"{name}_sd"][0]):
             beside[:] = np.hypot(beside, jump / 2)
     return before, after

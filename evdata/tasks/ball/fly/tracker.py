@@ -30,7 +30,7 @@ _SHORTEST_TRIAL_US, _LONGEST_TRIAL_US = 6_000, 200_000
 _FAILING_SHARE = 0.4
 _LOST_AFTER_US, _LONGEST_FLIGHT_US = 300_000, 10_000_000
 _SAME_BALL_US = 100_000
-_HIT_M_PER_S = 1.0
+HIT_M_PER_S = 1.0
 
 
 @dataclass
@@ -177,7 +177,7 @@ class Tracker:
             is_near = np.linalg.norm(flight.position - last[POSITION]) <= reach
             is_same_ball = bool(gap_us <= _SAME_BALL_US and is_near)
             flight.track_id = earlier.track_id + (not is_same_ball)
-            if is_same_ball and np.linalg.norm(flight.velocity - last[VELOCITY]) > _HIT_M_PER_S:
+            if is_same_ball and np.linalg.norm(flight.velocity - last[VELOCITY]) > HIT_M_PER_S:
                 flight.contact = Contact.HIT
             earlier.last_t = min(earlier.last_t, flight.first_t - 1)
         if not self._remember:

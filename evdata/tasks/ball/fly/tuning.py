@@ -1,5 +1,6 @@
 """All that the filter assumes, and that `train ball` learns. Spreads are standard deviations."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from evdata.core.ball import REGULATION, Physics
 from evdata.core.lazy import load
-from evdata.core.model import Model
+from evdata.core.model import Model, digest
 from evdata.core.rig import Rig
 from evdata.formats import run_folder
 from evdata.formats.run_folder import Card
@@ -53,12 +54,14 @@ class Tuning(Model):
     physics: Physics = REGULATION
     disturbances: Disturbances = Disturbances()
     errors: dict[str, Errors] = {
-        "events": Errors(0.3, 5e-5, 0.3, 0.05),
-        "frames": Errors(0.5, 1e-4, 0.5, 0.05),
+        "events": Errors(0.3, 5e-5, 0.7, 0.2),
+        "frames": Errors(0.5, 1e-4, 0.7, 0.2),
         "positions": Errors(0.002, 5e-4, 0.002, 0.05),
     }
     """By the kind of stream."""
     launch: Launch = Launch()
+    rigs: list[str] = []
+    """Digests of the calibrations that it was learnt with."""
 
     @classmethod
     def of(cls, card: Card | None) -> Self:
@@ -70,7 +73,24 @@ class Tuning(Model):
     def over(self, rig: Rig | None) -> Self:
         """Where nobody has said where the table ends, the ball bounces anywhere on its plane."""
         length, width = (rig and rig.table_m) or (1e3, 1e3)
-        return self.with_physics(table_length_m=float(length), table_width_m=float(width))
+        tuning = self.wary_of([rig])
+        return tuning.with_physics(table_length_m=float(length), table_width_m=float(width))
+
+    def wary_of(self, rigs: Iterable[Rig | None]) -> Self:
+        """For these rigs, of which a strange one gets at least the untuned noise.
+
+        A filter that expected a simulator's precision would find no ball in real recordings.
+        """
+        keys = {digest(rig and [rig.cameras, rig.camera_from_rig]) for rig in rigs}
+        if keys <= set(self.rigs):
+            return self
+        untuned = Tuning()
+        update = {
+            "disturbances": Disturbances(*map(max, self.disturbances, untuned.disturbances)),
+            "errors": {k: Errors(*map(max, e, untuned.errors[k])) for k, e in self.errors.items()},
+            "rigs": sorted(keys),
+        }
+        return self.model_copy(update=update)
 
 
 def load_tuning(weights: Path | None) -> Tuning:
