@@ -29,8 +29,8 @@ _ALWAYS_REWRITTEN = 256
 class LabelSets(Mapping[str, Labels]):
     """Label sets by name, with people's edits laid over what was computed.
 
-    Once part of the event camera's labels is reviewed, `"reviewed"` gives just that part. It is a
-    view of another set, so iterating leaves it out.
+    Once part of the event camera's labels is reviewed, `"reviewed"` gives just that part, as
+    `"reviewed.right"` does of the set `right`. They are views, so iterating leaves them out.
     """
 
     def __init__(self, recording: "Recording") -> None:
@@ -64,7 +64,11 @@ class LabelSets(Mapping[str, Labels]):
 
     def source(self, name: str) -> str:
         """The name of the stored set that a name reads from."""
-        return (self._reviewed_set() if name == REVIEWED else None) or name
+        if name == REVIEWED:
+            return self._reviewed_set() or name
+        source = name.removeprefix(f"{REVIEWED}.")
+        is_view = source != name and name not in list(self) and len(self.reviewed_spans(source))
+        return source if is_view else name
 
     def own_edits(self, name: str) -> Labels | None:
         """Only what people wrote, in the stream's own time."""
