@@ -59,7 +59,7 @@ class Gyroscope:
         """(..., 3) radians about its own axes, from its first reading to some times after `t`."""
         at = np.add(t - self.span[0], after_us)
         sums = np.stack([np.interp(at, self._elapsed, each) for each in self._sums], -1)
-        return sums[..., :3] - sums[..., 3:] * bias
+        return sums[..., :3] - np.multiply(sums[..., 3:], bias)
 
 
 def steadied(events: Events, t: int, gyroscope: Gyroscope, mount: Mount) -> Events:

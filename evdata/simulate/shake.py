@@ -8,7 +8,7 @@ from evdata.core.camera import Floats
 from evdata.core.samples import IMU, Rows, make_rows
 from evdata.formats.inivation.common import STANDARD_GRAVITY
 
-_BANDS_HZ = np.array([[0.5, 1.5], [2, 5], [6, 11], [12, 22]])
+_LOWEST_HZ, _HIGHEST_HZ = (0.5, 2, 6, 12), (1.5, 5, 11, 22)
 _BAND_SHARES = np.array([0.8, 0.5, 0.3, 0.14])
 """Of the whole angle. Their squares add up to 1."""
 _SAMPLE_US = 1000
@@ -23,7 +23,7 @@ class Shake:
     def __init__(self, degrees: float, seed: int) -> None:
         self._random = random = np.random.default_rng([seed, 1])
         self._amplitudes = np.sqrt(2) * np.radians(degrees) * _BAND_SHARES
-        self._rates = 2 * np.pi * random.uniform(*_BANDS_HZ.T, (3, len(_BANDS_HZ)))
+        self._rates = 2 * np.pi * random.uniform(_LOWEST_HZ, _HIGHEST_HZ, (3, len(_LOWEST_HZ)))
         self._phases = random.uniform(0, 2 * np.pi, self._rates.shape)
         self.camera_from_imu = Rotation.from_quat(random.normal(size=4))
         self.bias = random.normal(0, _BIAS, 3)

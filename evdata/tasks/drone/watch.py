@@ -107,5 +107,5 @@ def open_for_labelling(recording: Recording, stream: str, options: LabelDetect) 
 
 
 def _speck(size: Size) -> Events:
-    x, y = np.indices(np.minimum(size, 16)).reshape(2, -1)
+    x, y = np.indices([min(side, 16) for side in size]).reshape(2, -1)
     return Events(np.arange(len(x)), x, y, x % 2, size)

@@ -72,7 +72,7 @@ def study_light(options: StudyLight) -> Outcome:
 def _training_set(colour: list[_Camera], options: StudyLight) -> tuple[Image, Image, Floats]:
     random, count = np.random.default_rng([options.seed, 0]), _LEARNT_PER_SCORED * options.passes
     lights, speeds = (
-        np.exp(random.uniform(*np.log([min(values), max(values)]), count))
+        np.exp(random.uniform(np.log(min(values)), np.log(max(values)), count))
         for values in (options.lux, options.speeds)
     )
     events, pictures = (np.empty((count, channels, SIDE, SIDE), np.uint8) for channels in (2, 3))

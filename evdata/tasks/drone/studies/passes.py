@@ -43,7 +43,8 @@ def passes(speeds: Iterable[float], random: np.random.Generator) -> Iterator[Pas
         heading = random.uniform(0, 2 * np.pi)
         velocity = speed / 1e6 * np.array([np.cos(heading), np.sin(heading)])
         times = _instants(speed / 1e6)
-        reflectances = np.repeat((background[None] / 255) ** GAMMA, len(times), axis=0)
+        reflectances = np.empty((len(times), *background.shape), np.float32)
+        reflectances[:] = (background / 255) ** GAMMA
         for t, picture in zip(times[1:], reflectances[1:], strict=True):
             region, patch = scene.draw(background, [outline + velocity * t])
             picture[region] = (patch / 255) ** GAMMA

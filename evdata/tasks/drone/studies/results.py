@@ -13,9 +13,9 @@ from evdata.store.change import Outcome
 Row = dict[str, Any]
 
 
-def panels(titles: Sequence[str], **sharing: bool) -> tuple[Figure, list[Axes]]:
+def panels(titles: Sequence[str], sharey: bool = False) -> tuple[Figure, list[Axes]]:
     figure = Figure((3.6 * len(titles), 3.1), layout="constrained")
-    each_axes = list(figure.subplots(1, len(titles), squeeze=False, **sharing)[0])
+    each_axes = list(figure.subplots(1, len(titles), squeeze=False, sharey=sharey)[0])
     for axes, title in zip(each_axes, titles, strict=True):
         axes.set_title(title, loc="left", fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
