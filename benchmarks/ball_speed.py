@@ -36,7 +36,7 @@ def best_us(call: Callable[[], object], rounds: int = 3) -> float:
 
 
 def searches(events: Events, truth: Truth) -> dict[str, list[float]]:
-    """Both sides search the same places, for the same radii, on surfaces that are up to date."""
+    """Both sides search the same places for the same radii, in EROS of the last 12 ms."""
     times, marks, size = defaultdict(list), Cleaner(events.size)(events), events.size
     outlines, eros, follower = Outlines(size), Eros(size, opencv.EROS_RADIUS), Follower(size)
     for number, t in enumerate(range(SLICE_US, int(events.t[-1]), SLICE_US), 1):
@@ -52,7 +52,9 @@ def searches(events: Events, truth: Truth) -> dict[str, list[float]]:
         _, x, y, radius = truth.at(np.array([t]))[0].item()
         if number % EVERY or np.isnan(x):
             continue
-        reach, points, surface = 2 * radius + 8, outlines.lit(t), eros.surface()
+        lately = slice(*events.t.searchsorted([t - LONGEST_LIT_US, t]))
+        surface = opencv.lately(eros, events[lately][marks[lately]])
+        reach, points = 2 * radius + 8, outlines.lit(t)
         near = np.clip([x - reach, y - reach, x + reach, y + reach], 0, size * 2).astype(int)
         for name, box, radii in (
             ("region", tuple(near.tolist()), (0.7 * radius, 1.3 * radius)),

@@ -20,7 +20,10 @@ Judge = Callable[[int, Rows], None]
 """Is shown the time and the rings once a slice, and may set their `belief` and `correction`."""
 
 _LOST_AFTER_US, _RECOVERY_US = 500, 30_000
-_SEARCH_US, _SEARCH_WHILE_FOLLOWING_US = 2 * SLICE_US, 8 * SLICE_US
+_SEARCH_US, _RARE_SEARCH_US = 2 * SLICE_US, 8 * SLICE_US
+_SURE_QUALITY = 0.7
+_BUSY_PER_US = 0.8
+"""A search costs more with more filtered events, so above this rate they come less often."""
 _AGES_US = 3000, 3000, LONGEST_LIT_US
 """Searches take turns. Only fast things have a whole outline in the last 3 ms."""
 
@@ -36,10 +39,11 @@ class Follower:
 
     def __init__(self, size: Size, judge: Judge | None = None) -> None:
         self._size, self._judge, self._rivals = size, judge, Rivals.none(size)
-        self._searched, self._searches = LONG_AGO, 0
+        self._searched, self._searches, self._marked = LONG_AGO, 0, 0
 
     def follow(self, events: Events, marks: Keep, until: int) -> Rows:
         """The detections up to `until`, before which no more events will come."""
+        self._marked += int(np.count_nonzero(marks))
         ticks = (until - int(events.t[0])) // TICK_US if len(events) else 0
         found = np.empty(min(ticks, len(events)) + 3, DETECTION)
         return found[: rivals.follow(self._rivals, events.columns, marks, until, found)]
@@ -50,10 +54,12 @@ class Follower:
 
     def due(self, t: int) -> Search | None:
         """Where to look for circles now: at times everywhere, and near a ball just lost."""
-        seen, _, x, y, radius, speed, *_ = self._rivals.seen.item()
+        seen, _, x, y, radius, speed, _, quality = self._rivals.seen.item()
         (width, height), is_lost = self._size, t - seen > _LOST_AFTER_US
-        if t - self._searched >= (_SEARCH_US if is_lost else _SEARCH_WHILE_FOLLOWING_US):
-            self._searched, self._searches = t, self._searches + 1
+        is_sure = not is_lost and quality > _SURE_QUALITY
+        is_busy = self._marked > _BUSY_PER_US * (t - self._searched) ** 2 / _SEARCH_US
+        if t - self._searched >= (_RARE_SEARCH_US if is_sure or is_busy else _SEARCH_US):
+            self._searched, self._searches, self._marked = t, self._searches + 1, 0
             return Search((0, 0, width, height), _AGES_US[self._searches % len(_AGES_US)])
         if not is_lost or t - seen > _RECOVERY_US:
             return None

@@ -27,22 +27,23 @@ LEAST_PACE, _SURE_PACE = 0.025, 0.06
 _NEW_QUALITY, _KNOWN_QUALITY, _KEPT_QUALITY, _FUTILE_QUALITY = 0.45, 0.3, 0.25, 0.2
 _PACE_RECALL_US, _QUALITY_RECALL_US = 500_000, 2_000_000
 _LEAST_DRAIN_PX_MS = 0.7
+_LEAST_DENSITY = 0.12
 
 
 @kernel
 def weigh(ring: Ring, seen: Seen, now: int, ms: float) -> bool:
     """Add one tick's evidence. Return whether the ring is still worth following."""
-    _measure(ring)
+    _measure(ring, ring.speed * ms)
     radius, step, quality = ring.state[RADIUS], ring.speed * ms, ring.quality
     patience_px = (40 if quality < ring.usual else 5) if ring.is_confirmed else 0
     ring.usual += (quality - ring.usual) * min(step / patience_px, 1)
 
     standard = seen.quality * np.exp((seen.t - now) / _QUALITY_RECALL_US)
-    is_alike = 0.78 * seen.radius < radius < 1.28 * seen.radius
+    is_alike = 0.85 * seen.radius < radius < 1.18 * seen.radius
     margin = quality - _needed(ring, seen, now, standard, is_alike)
     # A small ring has few events, and so looks good by chance more often.
     enough = 1.2 + 6 / radius + (0 if is_alike else 4 * standard)
-    step = step if margin > 0 else max(step, _LEAST_DRAIN_PX_MS * ms)
+    step = step * min(2 * ring.density, 1) if margin > 0 else max(step, _LEAST_DRAIN_PX_MS * ms)
     ring.evidence = min(max(ring.evidence + step * margin, 0), enough + 2)
     ring.is_confirmed = ring.evidence > (0 if ring.is_confirmed else enough)
 
@@ -52,23 +53,30 @@ def weigh(ring: Ring, seen: Seen, now: int, ms: float) -> bool:
 
 
 @kernel
-def _measure(ring: Ring) -> None:
-    hits = met = swept = 0.0
+def _measure(ring: Ring, step: float) -> None:
+    hits = met = swept = alike = 0.0
     for i in range(SECTORS):
         hits, swept = hits + ring.hits[i], swept + ring.swept[i]
+    density = min(hits / (swept + 1), 1)
+    for i in range(SECTORS):
         met += min(ring.hits[i], 1.3 * ring.swept[i])
-    ring.coverage = min(met / (swept + 1), 1)
+        alike += min(ring.hits[i], 1.3 * density * ring.swept[i])
+    # A faint ball, or a camera that drops events, gives fewer of them, but still all around.
+    evenness = (alike / (hits + 1)) ** 2 * min(density / _LEAST_DENSITY, 1)
+    ring.coverage = min(max(met / (swept + 1), evenness), 1)
+    ring.density += (density - ring.density) * min(step / min(ring.moved + 3, 50), 1)
     ring.purity = hits / (hits + 2 * ring.outside + 0.2 * ring.inside + 1)
     ring.contrast = abs(ring.polarity) / (hits + 1)
     ring.oval = np.sqrt(ring.state[STRETCH] ** 2 + ring.state[SKEW] ** 2) / ring.state[RADIUS]
     roundness = min(max(2 - ring.oval / 0.12, 0), 1)
-    ring.quality = ring.coverage * ring.purity * min(ring.contrast / 0.6, 1) * roundness
+    ring.quality = ring.coverage * ring.purity * min(0.55 + 0.75 * ring.contrast, 1) * roundness
 
 
 @kernel
 def _needed(ring: Ring, seen: Seen, now: int, standard: float, is_alike: bool) -> float:
     """The quality above which a ring gains evidence. None reaches more than 1."""
     recalled = seen.pace * np.exp((seen.t - now) / _PACE_RECALL_US)
+    slowness = max(1 - ring.pace / _SURE_PACE, 0)
     if ring.is_confirmed and ring.number == seen.number:
         needed = _KEPT_QUALITY if ring.pace > 0.6 * LEAST_PACE else 2.0
     elif ring.pace < max(LEAST_PACE, (0.2 if is_alike else 0.6) * recalled):
@@ -76,8 +84,7 @@ def _needed(ring: Ring, seen: Seen, now: int, standard: float, is_alike: bool) -
     elif is_alike and 2 * ring.pace > recalled > LEAST_PACE:
         needed = max(_KNOWN_QUALITY, standard - 0.35)
     else:
-        needed = max(_NEW_QUALITY, 0.75 * standard)
-    slowness = max(1 - ring.pace / _SURE_PACE, 0)
+        needed = max(_NEW_QUALITY, 0.75 * standard) + 0.6 * slowness
     return needed + 0.7 * slowness - ring.belief * (0.15 if ring.belief > 0 else 0.6)
 
 

@@ -27,7 +27,7 @@ _LEAST_SECTORS = 6
 _REACH = 3
 """Of the window that gives a pixel its normal."""
 _BUCKET_PX = 16
-_MOST_TRIED, _LEAST_SCORE = 64, 0.25
+_MOST_TRIED, _LEAST_SCORE, _GOOD_SCORE = 64, 0.25, 0.6
 
 _IN_ROW = np.arange(1 << 2 * _REACH + 1)[:, None] >> np.arange(2 * _REACH + 1) & 1
 _ROW_MOMENTS = _IN_ROW @ np.vander(np.arange(-_REACH, _REACH + 1), 3, increasing=True)
@@ -42,24 +42,45 @@ def find_circles(points: Points, box: Box, age_us: int, radii: tuple[float, floa
     peaks = _peaks(edges, width, height, radii)
     found, count, tried = np.empty((_MOST_TRIED, 5)), 0, 0
     near = np.empty((len(edges), 5), np.float32)
-    for best in np.argsort(-peaks[:, 3], kind="mergesort"):
-        x, y, radius, _ = peaks[best]
-        is_new = True
-        for other in found[:count]:
-            apart = (other[X] - x) ** 2 + (other[Y] - y) ** 2 + (other[RADIUS] - radius) ** 2
-            is_new &= apart > (0.5 * radius) ** 2
-        if is_new:
-            within = _gather(edges, starts, width, x, y, 1.6 * radius + 2, near)
-            _fit(near[:within], x, y, radius, found[count])
-            count += SMALLEST_PX < found[count, RADIUS] < LARGEST_PX
-            tried += 1
-            if tried == _MOST_TRIED:
-                break
-    for circle in found[:count]:
-        circle[X] += box[0]
-        circle[Y] += box[1]
-    order = np.argsort(-found[:count, SCORE], kind="mergesort")
-    return found[order[: (found[:count, SCORE] >= _LEAST_SCORE).sum()]]
+    for directions in range(SECTORS, _LEAST_SECTORS - 1, -1):
+        for i in range(len(peaks)):
+            if peaks[i, 3] != directions or tried == _MOST_TRIED:
+                continue
+            x, y, radius = peaks[i, X], peaks[i, Y], peaks[i, RADIUS]
+            if not _is_known(found, count, x, y, radius):
+                within = _gather(edges, starts, width, x, y, 1.6 * radius + 2, near)
+                count += _insert(found, count, _fit(near, within, x, y, radius))
+                tried += 1
+    for row in range(count):
+        found[row, X] += box[0]
+        found[row, Y] += box[1]
+    while count and found[count - 1, SCORE] < _LEAST_SCORE:
+        count -= 1
+    return found[:count]
+
+
+@kernel
+def _is_known(found: Floats, count: int, x: float, y: float, radius: float) -> bool:
+    """Whether a peak is a circle that has been fitted, or an echo within a good one."""
+    for i in range(count):
+        apart = (found[i, X] - x) ** 2 + (found[i, Y] - y) ** 2 + (found[i, RADIUS] - radius) ** 2
+        if apart < (found[i, RADIUS] if found[i, SCORE] > _GOOD_SCORE else 0.5 * radius) ** 2:
+            return True
+    return False
+
+
+@kernel
+def _insert(found: Floats, count: int, circle: tuple[float, ...]) -> bool:
+    """In the order of their scores, if its size is possible."""
+    if not SMALLEST_PX < circle[RADIUS] < LARGEST_PX:
+        return False
+    while count and found[count - 1, SCORE] < circle[SCORE]:
+        for field in range(5):
+            found[count, field] = found[count - 1, field]
+        count -= 1
+    for field in range(5):
+        found[count, field] = circle[field]
+    return True
 
 
 @kernel
@@ -70,12 +91,18 @@ def _edges(points: Points, box: Box, age_us: int) -> tuple[NDArray[np.float32], 
     # A bit for each pixel of the window's row, so that a window is a few look-ups.
     rows = np.zeros((height + 2 * _REACH, width + 2 * _REACH), np.uint8)
     starts = np.zeros(across * (height // _BUCKET_PX + 1) + 1, np.int64)
-    kept, count = np.empty(len(points), np.int64), 0
+    kept, within, count = np.empty(len(points), np.int64), 0, 0
+    is_within = np.empty(len(points), np.bool_)
+    for i in range(len(points)):
+        x, y, age = points[i, 0], points[i, 1], points[i, 2]
+        is_within[i] = (x >= box[0]) & (x < box[2]) & (y >= box[1]) & (y < box[3]) & (age <= age_us)
     for i in range(len(points) - 1, -1, -1):
-        if points[i, 2] > age_us:
-            break
+        if is_within[i]:
+            kept[within] = i
+            within += 1
+    for i in kept[:within]:
         x, y = points[i, 0] - box[0], points[i, 1] - box[1]
-        if 0 <= x < width and 0 <= y < height and not rows[y + _REACH, x + _REACH] >> _REACH & 1:
+        if not rows[y + _REACH, x + _REACH] >> _REACH & 1:
             for bit in range(2 * _REACH + 1):
                 rows[y + _REACH, x + 2 * _REACH - bit] |= 1 << bit
             starts[y // _BUCKET_PX * across + x // _BUCKET_PX] += 1
@@ -130,10 +157,12 @@ def _peaks(
         across = int((width + 2 * margin) * scale) + 2
         votes, busy = np.zeros(across * (int((height + 2 * margin) * scale) + 2), np.uint16), 0
         for i in range(len(edges)):
-            for sign in (-1, 1) if edges[i, 3] or edges[i, 4] else (0, 0):
+            if not (edges[i, 3] or edges[i, 4]):
+                continue
+            for sign in (-1, 1):
                 column = int((edges[i, 0] + sign * radius * edges[i, 3] + margin) * scale)
                 row = int((edges[i, 1] + sign * radius * edges[i, 4] + margin) * scale)
-                bit = abs(sign) << directions[i] + (sign > 0) * SECTORS // 2
+                bit = 1 << directions[i] + (sign > 0) * SECTORS // 2
                 for step in (0, 1, across, across + 1):
                     cell = row * across + column + step
                     before = votes[cell]
@@ -147,7 +176,12 @@ def _peaks(
                 is_top &= own > _count(votes[max(cell - step, 0)])
                 is_top &= own >= _count(votes[min(cell + step, len(votes) - 1)])
             x, y = cell % across * side - margin, cell // across * side - margin
-            peaks[count] = x, y, radius, float(own)
+            peaks[count, X], peaks[count, Y], peaks[count, RADIUS], peaks[count, 3] = (
+                x,
+                y,
+                radius,
+                own,
+            )
             count += is_top
     return peaks[:count]
 
@@ -182,15 +216,18 @@ def _gather(
 
 
 @kernel
-def _fit(near: NDArray[np.float32], x: float, y: float, radius: float, circle: Floats) -> None:
+def _fit(
+    near: NDArray[np.float32], count: int, x: float, y: float, radius: float
+) -> tuple[float, ...]:
     """Least squares on the edges that face the centre, within a band that narrows."""
-    for share in (0.35, 0.2, 0.1, 0.05):
+    for share in (0.35, 0.15, 0.05):
         n = sx = sy = sxx = sxy = syy = sd = sxd = syd = age = outer = 0.0
         directions = 0
-        for i in range(len(near)):
+        for i in range(count):
             dx, dy = near[i, 0] - x, near[i, 1] - y
             distance = np.sqrt(dx * dx + dy * dy) + 1e-6
-            nx, ny, off = dx / distance, dy / distance, distance - radius
+            scale = 1 / distance
+            nx, ny, off = dx * scale, dy * scale, distance - radius
             facing = abs(nx * near[i, 3] + ny * near[i, 4])
             if abs(off) < 1 + share * radius and (facing > 0.8 or facing == 0):
                 n, sx, sy, sd, age = n + 1, sx + nx, sy + ny, sd + off, age + near[i, 2]
@@ -200,8 +237,7 @@ def _fit(near: NDArray[np.float32], x: float, y: float, radius: float, circle: F
             else:
                 outer += 1 if off > 0 else 0.3
         if n < _LEAST_SECTORS:
-            circle[:] = 0
-            return
+            return x, y, 0.0, 0.0, 0.0
         xx, xy, yy = sxx - sx * sx / n + 0.5, sxy - sx * sy / n, syy - sy * sy / n + 0.5
         xd, yd, determinant = sxd - sx * sd / n, syd - sy * sd / n, xx * yy - xy * xy
         dx, dy = (yy * xd - xy * yd) / determinant, (xx * yd - xy * xd) / determinant
@@ -209,4 +245,4 @@ def _fit(near: NDArray[np.float32], x: float, y: float, radius: float, circle: F
     # Two edges, each a diameter long, have swept the lit pixels in twice their mean age.
     speed = n / (4 * radius) / (2e-3 * age / n + 0.02)
     filled = min(n / (3 * radius), 1)
-    circle[:] = x, y, radius, speed, _count(directions) / SECTORS * filled * n / (n + outer)
+    return x, y, radius, speed, _count(directions) / SECTORS * filled * n / (n + outer)

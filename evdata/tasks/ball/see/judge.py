@@ -76,7 +76,7 @@ def inputs_of(rings: Rows, numbers: NDArray[np.int64]) -> Inputs:
     measures = np.empty((len(numbers), MEASURES), np.float32)
     for row, number in enumerate(numbers):
         ring = rings[number]
-        expected = ring.swept.sum() / SECTORS + 0.2
+        expected = (ring.swept.sum() / SECTORS + 0.2) * ring.unit
         for kind in range(KINDS):
             for band in range(BANDS):
                 for i in range(SECTORS):

@@ -30,6 +30,7 @@ RING = np.dtype(
         ("hits", "f8", SECTORS),
         ("swept", "f8", SECTORS),
         *((name, "f8") for name in ("inside", "outside", "polarity")),
+        ("density", "f8"),  # the share of those that usually come
         ("fresh", "f8"),  # the share of the very latest that were on the outline
         # What `evidence` makes of them.
         *((name, "f8") for name in ("coverage", "purity", "contrast", "oval")),
@@ -38,6 +39,7 @@ RING = np.dtype(
         ("is_confirmed", "?"),
         # What a network is shown, and what it answers: from -1 to 1, and ahead, aside and radius.
         ("pattern", "f4", PATTERN),
+        ("unit", "f8"),  # what one event adds to the pattern
         ("belief", "f8"),
         ("correction", "f8", 3),
     ],
@@ -54,10 +56,13 @@ _LEAD_PX, _LEAD_SHARE, _WIDEST_EDGE_PX = 0.07, 0.45, 0.9
 _GATE = 3.0
 _LATER_SCATTER = 0.55
 """Later events that scatter more than this are a slow pixel's tail, and count for little."""
-_MOST_FITTED = 32
+_MOST_FITTED = 16
+_LARGEST_UNIT = 1e6
 _BAND_EDGES_PX = -2.0, -1.0, -0.4, 0.0, 0.4, 1.0, 2.0
 _ANGLES = (np.arange(SECTORS) + 0.5) * 2 * np.pi / SECTORS
 _COSINES, _SINES = np.cos(_ANGLES), np.sin(_ANGLES)
+_WIDTHS = abs(_COSINES) * 2 * np.pi / SECTORS
+"""Of each sector, across the motion and in radii."""
 
 
 @kernel
@@ -67,7 +72,8 @@ def start(ring: Ring, x: float, y: float, radius: float, speed: float) -> None:
     place, shape = 0.7 + 0.03 * radius, 0.03 * radius
     for i, spread in enumerate((place, place, 1.5 * speed, 1.5 * speed, 0.5, shape, shape, 0.3)):
         ring.covariance[i, i] = spread**2
-    ring.scatter[0], ring.scatter[1], ring.speed = 0.3, 0.3, speed
+    ring.scatter[0] = ring.scatter[1] = 0.3
+    ring.speed, ring.unit, ring.density = speed, 1, 1
 
 
 @kernel
@@ -101,7 +107,7 @@ def advance(ring: Ring, ms: float, width: int, height: int) -> None:
 @kernel
 def _sweep(ring: Ring, step: float, width: int, height: int) -> None:
     """Forget a little, and expect an event from each pixel that the outline has crossed."""
-    state, kept = ring.state, np.exp(-step / _MEMORY_PX)
+    state, kept = ring.state, np.exp(-step * min(ring.density + 0.15, 1) / _MEMORY_PX)
     ahead_x, ahead_y = (
         state[RADIUS] * state[VX] / ring.speed,
         state[RADIUS] * state[VY] / ring.speed,
@@ -109,17 +115,20 @@ def _sweep(ring: Ring, step: float, width: int, height: int) -> None:
     for i in range(SECTORS):
         x = state[X] + _COSINES[i] * ahead_x - _SINES[i] * ahead_y
         y = state[Y] + _COSINES[i] * ahead_y + _SINES[i] * ahead_x
-        crossed = step * abs(_COSINES[i]) * state[RADIUS] * 2 * np.pi / SECTORS
-        ring.swept[i] = kept * ring.swept[i] + crossed * (0 <= x < width and 0 <= y < height)
+        is_in_view = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        ring.swept[i] = kept * ring.swept[i] + step * state[RADIUS] * _WIDTHS[i] * is_in_view
         ring.hits[i] *= kept
     ring.inside, ring.outside = kept * ring.inside, kept * ring.outside
     ring.polarity *= kept
-    pattern, fade = ring.pattern, np.float32(kept)
-    for kind in range(KINDS):
-        for band in range(BANDS):
-            for i in range(SECTORS):
-                # The small term keeps idle cells from becoming denormal, which is slow.
-                pattern[kind, band, i] = pattern[kind, band, i] * fade + np.float32(1e-20)
+    # New events count for more, which is quicker than making all the old ones count for less.
+    ring.unit /= kept
+    if ring.unit > _LARGEST_UNIT:
+        for kind in range(KINDS):
+            for band in range(BANDS):
+                for i in range(SECTORS):
+                    faded = ring.pattern[kind, band, i] / ring.unit
+                    ring.pattern[kind, band, i] = faded if faded > 1e-6 else 0
+        ring.unit = 1
 
 
 @kernel
@@ -143,7 +152,7 @@ def observe(ring: Ring, x: float, y: float, ms: float, brighter: int, is_first: 
     band = (residual > -0.5 * radius - 1) + (residual > 0.3 * radius + 3)
     for edge in _BAND_EDGES_PX:
         band += residual > edge
-    ring.pattern[brighter if is_first else KINDS - 1, band, angle] += 1
+    ring.pattern[brighter if is_first else KINDS - 1, band, angle] += ring.unit
 
     is_on = abs(residual) < 2.5 + 0.15 * radius
     if is_on and ring.fitted < _MOST_FITTED * (1 + is_first):
@@ -164,11 +173,12 @@ def _correct(ring: Ring, slopes: tuple[float, ...], residual: float, is_first: i
     """The Kalman update, unless the event is too far off."""
     covariance, gain, scatter, doubt = ring.covariance, ring.gain, ring.scatter[is_first], 0.0
     for i in range(STATES):
-        total = 0.0
-        for j in range(STATES):
-            total += covariance[i, j] * slopes[j]
-        gain[i] = total
-        doubt += total * slopes[i]
+        gain[i] = 0
+    for j in range(STATES):
+        for i in range(STATES):
+            gain[i] += covariance[j, i] * slopes[j]
+    for i in range(STATES):
+        doubt += gain[i] * slopes[i]
     surprise = residual**2 / (scatter + doubt)
     if surprise >= _GATE**2:
         return False
@@ -176,9 +186,10 @@ def _correct(ring: Ring, slopes: tuple[float, ...], residual: float, is_first: i
     spread = scatter * (1 + surprise / 4) * (1 if is_first else 1 + (scatter / _LATER_SCATTER) ** 2)
     share = 1 / (doubt + spread)
     for i in range(STATES):
-        ring.state[i] += gain[i] * share * residual
+        weighted = gain[i] * share
+        ring.state[i] += weighted * residual
         for j in range(STATES):
-            covariance[i, j] -= gain[i] * gain[j] * share
+            covariance[i, j] -= weighted * gain[j]
     # Jitter in time scatters a fast edge's events further.
     widest = 0.45 + 0.04 * ring.state[RADIUS] + 0.06 * ring.speed
     ring.scatter[is_first] = min(max(scatter * (0.98 + 0.022 * surprise), 0.06), widest**2)

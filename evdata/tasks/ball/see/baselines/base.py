@@ -18,7 +18,6 @@ from evdata.tasks.ball.see.rivals import DETECTION
 Circle = tuple[float, float, float]
 
 _CHECK_US = 10_000
-_BLOB_US = 2000
 _CLOSING = np.ones((3, 3), np.uint8)
 
 
@@ -26,7 +25,7 @@ class Baseline(ABC):
     """It sees the same filtered events as the pipeline, and lets go of what hardly moves."""
 
     step_us: int
-    retry_us = 4000
+    retry_us, memory_us = 4000, 2000
 
     def __init__(self, size: Size) -> None:
         self.size, self._clean = size, Cleaner(size)
@@ -47,11 +46,11 @@ class Baseline(ABC):
 
     def see(self, events: Events) -> None:
         """Take one step's events, whether or not there is a ball."""
-        latest = self._latest[int(self._latest.t.searchsorted(events.t[-1] - _BLOB_US)) :]
+        latest = self._latest[int(self._latest.t.searchsorted(events.t[-1] - self.memory_us)) :]
         self._latest = Events.concatenate([latest, events], self.size)
 
     def find(self) -> Circle | None:
-        """The fullest compact blob in a frame of the last 2 ms."""
+        """The fullest compact blob in a frame of the latest events."""
         events, image = self._latest, np.zeros(self.size[::-1], np.uint8)
         image[events.y, events.x] = 1
         best, most = None, 0.0

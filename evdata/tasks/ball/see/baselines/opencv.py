@@ -22,6 +22,13 @@ def blurred(surface: Image) -> Image:
     return np.asarray(cv2.GaussianBlur(surface, (5, 5), _BLUR), np.uint8)
 
 
+def lately(eros: Eros, events: Events) -> Image:
+    """EROS keeps noise for ever, which makes a search of all of it a hundred times slower."""
+    surface = np.zeros(eros.size[::-1], np.uint8)
+    surface[events.y, events.x] = eros.at(events.x, events.y)
+    return surface
+
+
 def hough_circles(image: Image, smallest: float, largest: float) -> list[Circle]:
     """The most votes first."""
     radii = int(smallest), int(largest) + 1
@@ -30,7 +37,7 @@ def hough_circles(image: Image, smallest: float, largest: float) -> list[Circle]
 
 
 class OpenCvHough(Baseline):
-    step_us, retry_us = 240, 10_000
+    step_us, retry_us, memory_us = 240, 10_000, 4000
 
     def __init__(self, size: Size) -> None:
         super().__init__(size)
@@ -41,13 +48,15 @@ class OpenCvHough(Baseline):
         self.eros.update(events)
 
     def find(self) -> Circle | None:
-        """EROS keeps old outlines, so it takes the circle that is busiest for its size."""
+        """The circle that is busiest for its size."""
         x, y = self._latest.x, self._latest.y
 
         def activity(circle: Circle) -> float:
             return (np.hypot(x - circle[0], y - circle[1]) < circle[2] + 1).sum() / circle[2] ** 2
 
-        circles = hough_circles(blurred(self.eros.surface()), SMALLEST_PX + 1, LARGEST_PX - 4)
+        circles = hough_circles(
+            blurred(lately(self.eros, self._latest)), SMALLEST_PX + 1, LARGEST_PX - 4
+        )
         return max(circles[:100], key=activity, default=None)
 
     def follow(self, t: int, events: Events, circle: Circle, is_new: bool) -> tuple[Rows, bool]:
