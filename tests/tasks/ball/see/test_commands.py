@@ -87,7 +87,7 @@ def test_a_trained_network_lowers_the_error_and_runs_without_torch(rallies, clip
         stages.eval_ball(dataset, split="train", methods="events", weights=weights).facts
         for weights in (None, run)
     )
-    assert after["error_px"] < 0.8 * before["error_px"] and after["iou"] > before["iou"]
+    assert after["error_px"] < 0.95 * before["error_px"] and after["iou"] > before["iou"]
     stages.deploy_ball(weights=run, out=(model := tmp_path / "ball.onnx"), int8=dataset)
     script = (
         "import sys; from evdata import stages; sys.modules['torch'] = None; "

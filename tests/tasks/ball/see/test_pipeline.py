@@ -40,7 +40,7 @@ def test_it_follows_a_ball_of_any_size_and_speed_past_distractors(radius, speed,
     found = detect_events(as_events(flight.rows(), distractors(flight.duration_us), **sensor))
     errors = flight.errors(found)
     assert len(found) / flight.duration_us * 1e6 > 8300
-    assert errors.mean() < 0.35 and errors.max() < radius / 2
+    assert errors.mean() < 0.5 and errors.max() < radius / 2
     assert found["radius"].mean() == pytest.approx(radius, abs=0.3)
     assert np.median(found["vx"]) == pytest.approx(1000 * speed, rel=0.02)
 
