@@ -16,9 +16,6 @@ from evdata.store.dataset import Dataset
 from evdata.store.recording import Recording
 from evdata.store.reviews import as_spans, intersect, open_spans, spans_in_state, subtract
 
-_DISPUTED = 1
-"""How many boxes of a clip a model has to contradict."""
-
 
 class Candidate(NamedTuple):
     recording: str
@@ -26,7 +23,8 @@ class Candidate(NamedTuple):
     span: tuple[int, int]
     doubt: float
     is_reopened: bool
-    is_disputed: bool = False
+    disputed: int = 0
+    """About how many of its boxes a model contradicts."""
     is_sampled: bool = False
 
 
@@ -48,7 +46,7 @@ def candidates(recording: Recording, out: list[Clip], options: ReviewPush) -> li
     free, due = subtract(runs(labels.times), taken), open_spans(log)
     so_far = np.r_[0, np.cumsum(disagreements(recording, name, labels))]
     return [
-        Candidate(recording.name, name, span, doubt + disputed, is_reopened, disputed >= _DISPUTED)
+        Candidate(recording.name, name, span, doubt, is_reopened, int(disputed))
         for spans, is_reopened in ((intersect(free, due), True), (subtract(free, due), False))
         for span, doubt in stretches(labels, spans, options.frames)
         for disputed in np.diff(so_far[labels.times.searchsorted(span)]).tolist()
@@ -57,7 +55,7 @@ def candidates(recording: Recording, out: list[Clip], options: ReviewPush) -> li
 
 def choose(found: list[Candidate], doubtful: int, sample: int, seed: int) -> list[Candidate]:
     """The sample comes from the clips that are left, since those are what it has to speak for."""
-    ranked = sorted(found, key=lambda each: (not each.is_disputed, -each.doubt))
+    ranked = sorted(found, key=lambda each: (-each.disputed, -each.doubt))
     again, fresh = ([c for c in ranked if c.is_reopened is wanted] for wanted in (True, False))
     count = max(min(doubtful - len(again), len(fresh) - sample), 0)
     rest = fresh[count:]

@@ -14,6 +14,8 @@ from evdata.store.recording import Recording
 
 _MODEL_STAGES = "label detect", "predict drone"
 _WINDOW_US, _VISIBLE_EVENTS = 33_333, 10
+_MISS_WEIGHT = 0.25
+"""A model overlooks things more often than it invents them. Its own boxes weigh their score."""
 
 
 def disagreements(recording: Recording, name: str, labels: Labels) -> Floats:
@@ -44,7 +46,7 @@ def _against(recording: Recording, labels: Labels, opinion: Labels) -> Floats:
         missed[rows] = extra[columns] = 1 - fits[rows, columns]
         if missed.any():
             missed *= _are_visible(recording, labels.stream, ours, t)
-        counts[number] = missed.sum() + extra @ theirs["score"]
+        counts[number] = _MISS_WEIGHT * missed.sum() + extra @ theirs["score"]
     return counts
 
 

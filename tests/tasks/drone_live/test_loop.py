@@ -27,7 +27,7 @@ def store_labels(dataset, kept=slice(None), shift=0, doubt=0):
 def queue(dataset):
     """Each clip's number, in the order of sending, and whether it is disputed."""
     found = candidates(evdata.open(dataset)["take"], [], ReviewPush(dataset=dataset, frames=4))
-    return [(found.index(each), each.is_disputed) for each in choose(found, 6, 0, seed=0)]
+    return [(found.index(each), each.disputed > 0) for each in choose(found, 6, 0, seed=0)]
 
 
 def test_a_model_labels_a_recording_that_has_only_events(dataset, clip, model):

@@ -25,7 +25,7 @@ _COLUMNS = {
     "network sees": "{sees}",
     "ms a batch": "{batch_ms:.1f}",
     "frames/s": "{frames_per_s:.1f}",
-    "latency ms": "{latency_ms:.0f}",
+    "latency ms": "{latency_ms:.1f}",
     "keeps up": "{keeps_up}",
 }
 

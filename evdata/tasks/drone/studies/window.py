@@ -88,7 +88,7 @@ def _plot(rows: list[Row]) -> Figure:
     for key, name in (("centre_ap", "centre hit"), ("map50", "mAP50"), ("map50_95", "mAP50-95")):
         scores.plot(windows, [row[key] for row in rows], "o-", label=name)
     shares.plot(windows, [row["visible_share"] for row in rows], "o-")
-    scores.legend(frameon=False)
+    scores.legend(frameon=False, loc="lower center", ncols=3, fontsize=8, columnspacing=1)
     for axes in (scores, shares):
         axes.set(xlabel="window (ms)", ylim=(0, 1.03))
     return figure
