@@ -28,7 +28,9 @@ def companion_of(recording: Recording, stream: str) -> str:
     kind = recording.record.streams[stream].kind
     if kind not in ("events", "frames"):
         raise FormatError(f"only labels on events or frames can be reviewed, not those on {stream}")
-    other = next(iter(recording.names("frames" if kind == "events" else "events")), stream)
+    others = recording.names("frames" if kind == "events" else "events") or [stream]
+    # `right.rgb` stands beside `right`.
+    other = min(others, key=lambda name: name.partition(".")[0] != stream.partition(".")[0])
     recording.clocks_between(stream, other)
     return other
 
