@@ -34,7 +34,6 @@ _HALF_OF_THE_WAND_US = 31_000_000
 
 
 def real() -> None:
-    """The filter was developed on the flights that it is tuned on here."""
     flights = [read_positions(path) for path in sorted((SAMPLES / "ball_flights").glob("*.csv"))]
     if not flights:
         print("The real flights are absent.\n")

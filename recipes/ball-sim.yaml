@@ -20,7 +20,6 @@ steps:
   - tag
   - train ball:
       out: ${out}/run
-      labels: truth
       steps: ${steps}
   - eval ball:
       weights: ${out}/run

@@ -34,8 +34,8 @@ class TrainBall(TrainOptions):
     """Train the network that vets detections, and tune the 3D filter to the dataset's flights."""
 
     labels: str | None = None
-    """The circles that the network learns: reviewed, or a --name of `label ball` such as truth.
-    By default each event camera's own."""
+    """The circles that the network learns: reviewed, or a --name of `label ball`. By default a
+    simulator's truth, or else each event camera's own."""
     only: Literal["network", "filter"] | None = None
     """Train just one of the two, and keep the other as in --weights."""
     steps: int | None = Field(None, ge=1)

@@ -11,13 +11,13 @@ from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.recording import Recording
 from evdata.tasks import team
-from evdata.tasks.ball.evidence import set_name, surroundings
+from evdata.tasks.ball.evidence import surroundings
 from evdata.tasks.ball.fly import tuning
 from evdata.tasks.ball.lessons import Lesson, learn_filter, lessons_in
 from evdata.tasks.ball.see import judge, network
 from evdata.tasks.ball.see.detector import SLICE_US
 from evdata.tasks.ball.see.learning import train_network
-from evdata.tasks.ball.see.truth import CLASS, Labelled
+from evdata.tasks.ball.see.truth import CLASS, Labelled, block_of, labelled_in
 from evdata.tasks.ball.stages import TrainBall
 from evdata.tasks.checkpoint import Checkpoint
 from evdata.tasks.run import Run
@@ -28,7 +28,7 @@ _NO_FLIGHT = "two calibrated cameras with a world frame, or a stream of position
 @team.joined()
 def train(dataset: Dataset, options: TrainBall) -> Outcome:
     labelled = [] if options.only == "filter" else _labelled(dataset, "train", options.labels)
-    members = [recording for recording in dataset.values() if "train" in (recording.split or "")]
+    members = [recording for recording in dataset.values() if block_of(recording, "train")]
     lessons, reasons = ([], []) if options.only == "network" else lessons_in(members)
     notes = _check(dataset, members, options, labelled, lessons, reasons)
     run = Run("ball", dataset, options, _fingerprint(labelled, lessons))
@@ -81,13 +81,7 @@ def _tuned(
 
 
 def _labelled(dataset: Dataset, split: str, labels: str | None) -> list[Labelled]:
-    return [
-        Labelled(recording, name, block.t0, block.t1)
-        for recording in dataset.values()
-        for block in recording.record.split
-        for stream in (recording.names("events") if block.split == split else ())
-        if (name := set_name(labels, stream)) in recording.labels
-    ]
+    return [each for r in dataset.values() for each in labelled_in(r, "events", split, labels)]
 
 
 def _check(

@@ -17,7 +17,15 @@ from evdata.core.ball import VELOCITY
 from evdata.core.camera import Floats
 from evdata.core.samples import Rows
 from evdata.tasks.ball.fly.belief import Belief, Pass, heading
-from evdata.tasks.ball.fly.smoother import hindsight, own_measurements, smoothed, whole_flights
+from evdata.tasks.ball.fly.kalman import LONGEST_STEP_S
+from evdata.tasks.ball.fly.measurements import instants, merged
+from evdata.tasks.ball.fly.smoother import (
+    Hindsight,
+    hindsight,
+    own_measurements,
+    smoothed,
+    whole_flights,
+)
 from evdata.tasks.ball.fly.tracker import Tracker
 from evdata.tasks.ball.fly.tuning import Launch, Tuning
 
@@ -30,6 +38,7 @@ _CONSTANTS = {"drag": 0.3, "magnus": 0.3, "restitution": 0.1, "friction": 0.3}
 _DRIFT_TIME_SPREAD, _HEIGHT_SPREAD_M = 1.0, 0.01
 _LAUNCH_WEIGHT = 2
 """The starting launch counts for this many flights."""
+_STEP_SHARES = 0, 0.3, 1, 2.5, 6
 _NUDGE, _WILDEST_SCORE = 1e-4, 1e3
 
 
@@ -51,9 +60,22 @@ class Example(NamedTuple):
 def examples_of(tracker: Tracker) -> list[Example]:
     table_m = tracker.tuning.physics.table_length_m, tracker.tuning.physics.table_width_m
     return [
-        Example(tracker.kinds, own_measurements(flight), flight.position, flight.velocity, table_m)
+        Example(
+            tracker.kinds,
+            _gapless(own_measurements(flight)),
+            flight.position,
+            flight.velocity,
+            table_m,
+        )
         for flight in whole_flights(tracker)
     ]
+
+
+def _gapless(seen: Rows) -> Rows:
+    """A disturbance is judged at the end of its step, so one deep in a gap would be misjudged."""
+    t, step_us = seen["t"], round(1e6 * LONGEST_STEP_S)
+    gaps = np.flatnonzero(np.diff(t) > step_us)
+    return merged([seen, *(instants(np.arange(t[n] + step_us, t[n + 1], step_us)) for n in gaps)])
 
 
 def cost(tuning: Tuning, examples: Sequence[Example]) -> float:
@@ -75,9 +97,9 @@ def tune(
     for number in progress.track(range(rounds), "tune the filter"):
         if number % _ROUNDS_PER_SEARCH == 0 and not (examples := examples_with(tuning)):
             break
-        tuning = _with_variances(tuning, start, examples)
-        if number % 2:
+        if number % 2 == 0:
             tuning = _with_constants(tuning, start, examples, fixed)
+        tuning = _with_variances(tuning, start, examples)
     return tuning
 
 
@@ -86,7 +108,9 @@ def _with_variances(tuning: Tuning, start: Tuning, examples: Sequence[Example]) 
     launches = []
     for example in examples:
         done = example.filtered(tuning)
-        for key, found, expected in _evidence(tuning, example, done, launches):
+        later, now = hindsight(done)
+        launches.append(_launch_of(done, later))
+        for key, found, expected in _evidence(tuning, example, done, later, now):
             sums[key] += _get(tuning, key) ** 2 * np.array([found.sum(), expected.sum()])
     for key, (found, expected) in sums.items():
         if min(found, expected) > 0:
@@ -97,17 +121,10 @@ def _with_variances(tuning: Tuning, start: Tuning, examples: Sequence[Example]) 
 
 
 def _evidence(
-    tuning: Tuning, example: Example, done: Pass, launches: list[tuple[Floats, Floats]]
+    tuning: Tuning, example: Example, done: Pass, later: Hindsight, now: Hindsight
 ) -> Iterator[tuple[Key, Floats, Floats]]:
     """For each noise: its smoothed squares, and what the tuning expects of them, per variance."""
-    later, now = hindsight(done)
     seen, axes = example.measurements, done.innovations.shape[1]
-    (state,), (covariance,) = smoothed(
-        done.states[:1], done.covariances[:1], later._make(each[:1] for each in later)
-    )
-    turn = heading(state[VELOCITY])
-    launches.append((turn.T @ state[3:], turn.T @ covariance[3:, 3:] @ turn))
-
     seconds = np.diff(seen["t"], prepend=seen["t"][0])[:, None] / 1e6
     squares, expected = now.slopes**2, np.diagonal(now.curvatures, axis1=1, axis2=2)
     for name, shares, columns in (
@@ -129,6 +146,13 @@ def _evidence(
         shares = 1 - np.exp(-2 * seconds / tuning.errors[kind].drift_s)
         shares[0] = 1
         yield (kind, "drift"), shares * squares[:, columns], shares * expected[:, columns]
+
+
+def _launch_of(done: Pass, later: Hindsight) -> tuple[Floats, Floats]:
+    first = Hindsight(later.slopes[:1], later.curvatures[:1])
+    (state,), (covariance,) = smoothed(done.states[:1], done.covariances[:1], first)
+    turn = heading(state[VELOCITY])
+    return turn.T @ state[3:], turn.T @ covariance[3:, 3:] @ turn
 
 
 def _launch(start: Launch, launches: list[tuple[Floats, Floats]]) -> Launch:
@@ -166,11 +190,16 @@ def _with_constants(
     # A nudge that tips a measurement over the gate, or a bounce into the next step, is no slope.
     scores[np.abs(scores) > _WILDEST_SCORE] = 0
     step = -np.linalg.solve(scores @ scores.T + np.eye(len(so_far)), scores.sum(1) + so_far)
-    for share in (1, 0.5, 0.2):
-        trial, there = moved(share * step), so_far + share * step
-        if _costs(trial, examples).sum() + there @ there / 2 < costs.sum() + so_far @ so_far / 2:
-            return trial
-    return tuning
+
+    def total(share: float) -> float:
+        there, each = (
+            so_far + share * step,
+            _costs(moved(share * step), examples) if share else costs,
+        )
+        return float(each.sum() + there @ there / 2)
+
+    # Outliers make the scores overstate the curvature, so the step is often too short.
+    return moved(min(_STEP_SHARES, key=total) * step)
 
 
 def _costs(tuning: Tuning, examples: Sequence[Example]) -> Floats:

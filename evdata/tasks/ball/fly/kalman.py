@@ -24,7 +24,7 @@ _TRUSTED = 12.0
 _NEAR_IN_RADII = 0.25
 """What is this close is the ball, perhaps half hidden, however precise the sensor usually is."""
 _SIZE_FACTOR = 1.6
-_LONGEST_STEP_S = 0.007
+LONGEST_STEP_S = 0.007
 _NUDGE = 1e-7
 
 
@@ -38,7 +38,7 @@ def predict(
     errors: Floats,
 ) -> tuple[Floats, bool]:
     """Move on in place. Return the transition's Jacobian, and whether the ball bounced."""
-    size, steps = len(state), math.ceil(abs(seconds) / _LONGEST_STEP_S)
+    size, steps = len(state), math.ceil(abs(seconds) / LONGEST_STEP_S)
     axes, whole, bounced = (size - 9) // len(errors), np.eye(size), False
     for number in range(steps):
         dt = seconds / steps

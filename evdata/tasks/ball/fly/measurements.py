@@ -63,7 +63,7 @@ def instants(t: Times) -> Rows:
 
 
 def merged(measurements: Iterable[Rows]) -> Rows:
-    rows = np.concatenate(list(measurements))
+    rows = np.concatenate([np.empty(0, MEASUREMENT), *measurements])
     return rows[np.argsort(rows["t"], kind="stable")]
 
 

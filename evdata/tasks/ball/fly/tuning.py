@@ -7,11 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from evdata.core.ball import REGULATION, Physics
-from evdata.core.lazy import load
 from evdata.core.model import Model, digest
 from evdata.core.rig import Rig
-from evdata.formats import run_folder
 from evdata.formats.run_folder import Card
+from evdata.tasks.ball.see.judge import card_of
 
 SETTING = "flight"
 """The key in a card's settings."""
@@ -94,12 +93,5 @@ class Tuning(Model):
 
 
 def load_tuning(weights: Path | None) -> Tuning:
-    """From a run's folder, an ONNX file or a checkpoint. Only the last needs torch."""
-    if weights is None:
-        return Tuning()
-    card = run_folder.read_card(weights) if weights.is_dir() else None
-    if card is None and weights.suffix.lower() == ".onnx":
-        card = load("evdata.tasks.runtime:OnnxModel").open(weights, "ball", "").card
-    card = card or load("evdata.tasks.checkpoint:Checkpoint").load(weights, "ball").card
-    card.require_task("ball", weights)
-    return Tuning.of(card)
+    """From a run's folder, an ONNX file or a checkpoint."""
+    return Tuning.of(card_of(weights))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from evdata import EvdataError
-from evdata.core.ball import REGULATION
+from evdata.core.ball import REGULATION, fly
 from evdata.core.samples import POSITION, make_rows
-from evdata.core.tracks import Contact, states_at
+from evdata.core.tracks import Contact, make_track, states_at
 from evdata.tasks.ball.fly import em
 from evdata.tasks.ball.fly.forecast import forecast
 from evdata.tasks.ball.fly.smoother import hindsight, smooth, smoothed
@@ -82,6 +82,24 @@ def test_what_is_too_large_for_its_distance_is_no_ball():
     assert len(filtered) == len(smooth(tracker)) == 0
 
 
+@pytest.mark.parametrize("blind", [["left"], ["left", "right"]])
+def test_without_two_views_there_is_nothing_in_3d(blind):
+    found = detections(rally(4, shots=1), 4)
+    found |= {name: found[name][:0] for name in blind}
+    tracker = Tracker(RIG, Tuning(), dict.fromkeys(found, "events"), remember=True)
+    assert forecast(tracker, found) == {"track": [], "crossings": []}
+    assert len(smooth(tracker)) == len(triangulate(RIG, found)) == len(tracker.update({})) == 0
+
+
+def test_a_ball_that_bounces_to_rest_stays_one_track():
+    seconds = np.arange(0, 2.5, 1e-3)
+    states = fly([-1, 0, 0.1, 0.7, 0.1, 0, 0, 0, 0], seconds)[0]
+    truth = make_track(np.rint(seconds * 1e6), states)
+    track = smooth(followed(detections(truth, 0, rate_hz=500))[0])
+    assert len(track) > 2450 and not track["track_id"].any()
+    assert np.nanmax(errors_of(track, truth)[0][:, 0]) < 0.015
+
+
 def test_a_second_ball_gets_a_track_of_its_own():
     first = rally(5, shots=1)
     both = [detections(each, 5) for each in (first, rally(6, 1, start_us=first["t"][-1] + 1000))]
@@ -151,12 +169,15 @@ def test_em_finds_the_constants_of_another_ball_and_table():
     examples, random = [], np.random.default_rng(0)
     for seed in range(20):
         truth = rally(seed, 1, physics)[::55]
+        if seed % 4 == 0:  # the bounce is hidden
+            truth = truth[truth["position"][:, 2] > 0.08]
         rows = make_rows(POSITION, truth["t"], random.normal(truth["position"], 0.001))
         examples += em.examples_of(followed({"ball": rows}, "positions")[0])
     learnt = em.tune(Tuning(), lambda _: examples)
     assert learnt.physics.drag == pytest.approx(4.6e-4, rel=0.02)
     assert learnt.physics.restitution == pytest.approx(0.92, abs=0.01)
     assert learnt.physics.table_height_m == pytest.approx(-0.004, abs=0.001)
+    assert learnt.disturbances.bounce_along < 0.1
     assert learnt.launch.mean[0] == pytest.approx(6.5, abs=1.5)
     assert Tuning.model_validate_json(learnt.model_dump_json()) == learnt
 

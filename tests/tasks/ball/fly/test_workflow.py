@@ -156,6 +156,17 @@ def test_one_checkpoint_holds_the_network_and_the_filter(labelled, tmp_path):
     assert before and all(before[key].equal(after[key]) for key in before)
 
 
+def test_the_recipe_for_measured_flights_beats_the_untuned_filter(tmp_path):
+    flights = flights_in(tmp_path, REGULATION._replace(drag=5e-4, restitution=0.93))
+    evdata.run("ball-flights", flights=flights, out=tmp_path)
+    tuned, untuned = (
+        stages.eval_ball(tmp_path / "dataset", weights=weights)["flight"]["positions"]
+        for weights in (tmp_path / "run", None)
+    )
+    assert tuned["predicted_mm"] < 0.7 * untuned["predicted_mm"]
+    assert (tmp_path / "run/flight.png").exists() and (tmp_path / "report.html").exists()
+
+
 def test_positions_that_no_ball_flies_are_refused(tmp_path, dataset):
     truth = rally(0, 1)[::55]
     np.savetxt(tmp_path / "mm.csv", np.c_[truth["t"] / 1e6, 1000 * truth["position"]], "%.5f")
