@@ -33,6 +33,7 @@ RUNS: dict[str, dict[str, Any]] = {
     "yolov5n": {"model": "yolov5n", "batch_size": 16},
     "paper": {"preset": "paper"},
 }
+_SCORES = {"map50": "mAP50", "map50_95": "mAP50-95", "centre_ap": "Centre-hit AP"}
 _PROBE_SECONDS = 10
 
 
@@ -91,6 +92,26 @@ def cost_of(name: str, folder: Path) -> dict[str, float]:
     return trained(dataset, out, steps=steps_within(dataset, budget["cpu_s"], options), **options)
 
 
+def print_exports(folder: Path, split: str) -> None:
+    dataset, run = folder / "dataset", folder / "default"
+    stages.deploy_drone(weights=run, out=run / "int8.onnx", int8=dataset)
+    forms = {
+        "checkpoint": (run, True),
+        "ONNX": (run / "model.onnx", True),
+        "ONNX, INT8": (run / "int8.onnx", True),
+        "ONNX, whole frames": (run / "model.onnx", False),
+    }
+    rows = [
+        [name, *figures(stages.eval_drone(dataset, weights=path, split=split, skip_empty=skips))]
+        for name, (path, skips) in forms.items()
+    ]
+    print_table("The default, exported", ["", *_SCORES.values()], rows)
+
+
+def figures(scores: Any) -> list[str]:
+    return [f"{scores[key]:.3f}" for key in _SCORES]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -108,11 +129,12 @@ def main() -> None:
             dataset, weights=given.folder / name, labels="events", split=given.split
         )
         minutes = (f"{cost[key] / 60:.1f}" for key in ("cpu_s", "wall_s"))
-        figures = (f"{scores[key]:.3f}" for key in ("map50", "map50_95", "centre_ap"))
-        rows.append([name, f"{cost['steps']:,}", *minutes, *figures])
+        rows.append([name, f"{cost['steps']:,}", *minutes, *figures(scores)])
     title = f"{', '.join(scores['by_recording'])}: {scores['ignored_share']:.1%} of boxes ignored"
-    header = ["Run", "Steps", "CPU minutes", "Minutes", "mAP50", "mAP50-95", "Centre-hit AP"]
+    header = ["Run", "Steps", "CPU minutes", "Minutes", *_SCORES.values()]
     print_table(title, header, rows)
+    if "default" in given.runs:
+        print_exports(given.folder, given.split)
 
 
 if __name__ == "__main__":

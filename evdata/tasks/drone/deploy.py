@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
+from onnxruntime.quantization import QuantType
 
 from evdata.store.change import Outcome
 from evdata.store.dataset import open as open_dataset
@@ -29,7 +30,12 @@ def deploy(options: DeployDrone) -> Outcome:
     if options.int8:
         detector = Detector.of(Network.of(checkpoint).infer, checkpoint.card)
         model = to_int8(
-            model, _examples(detector, options.int8), nodes_to_exclude=_last_layers(model)
+            model,
+            _examples(detector, options.int8),
+            nodes_to_exclude=_last_layers(model),
+            op_types_to_quantize=["Conv", "Relu"],
+            activation_type=QuantType.QUInt8,
+            reduce_range=True,  # without VNNI, x86 overflows on weights of 8 whole bits
         )
     return deployed(model, options.out)
 
@@ -55,4 +61,4 @@ def _last_layers(model: bytes) -> list[str]:
     names = [
         node.name for node in onnx.load_from_string(model).graph.node if node.op_type == "Conv"
     ]
-    return [name for name in names if name.endswith((".2/Conv", "/dfl/conv/Conv"))]
+    return [name for name in names if name.endswith(".2/Conv")]

@@ -47,6 +47,8 @@ class Network(torch.nn.Module):
         network = cls(config, len(card.classes), config["channels"], config.get("scaling", "log"))
         network.yolo.load_state_dict(state)
         network.yolo.eval().fuse(verbose=False)
+        if network.head.reg_max > 1:
+            network.head.dfl = _MeanOfBins(network.head.reg_max)
         return network
 
     @property
@@ -110,3 +112,17 @@ class Network(torch.nn.Module):
         return (
             points.new_zeros(len(levels[0]), len(points)).index_add(0, samples, inside.float()) > 0
         )
+
+
+class _MeanOfBins(torch.nn.Module):
+    """ultralytics' DFL layer without Softmax, which takes onnxruntime as long as all the rest."""
+
+    def __init__(self, bins: int) -> None:
+        super().__init__()
+        self._bins = bins
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        by_edge = logits.reshape(logits.shape[0], 4, self._bins, -1)
+        weights = (by_edge - by_edge.amax(2, keepdim=True)).exp()
+        distances = torch.arange(self._bins, dtype=weights.dtype, device=weights.device)
+        return (weights * distances[:, None]).sum(2) / weights.sum(2)
