@@ -54,8 +54,9 @@ def fits(dataset: Path) -> None:
             events, readings = recording.events(), recording["imu"].rows[::step].copy()
             readings["t"] += offset_us
             gyroscope, camera = Gyroscope(readings), recording.rig["events"] if has_lens else None
+            likely_us = 0 if offset_us < 10**6 else None
             try:
-                mount = fit_mount(events, events.span, gyroscope, camera, offset_us < 10**6).mount
+                mount = fit_mount(events, events.span, gyroscope, camera, likely_us).mount
             except evdata.EvdataError:
                 continue
             found.append(smears(recording, Shake(DEGREES, seed), gyroscope, mount))

@@ -33,7 +33,7 @@ class Mount(Model):
 
     camera: Camera
     camera_from_imu: list[list[float]]
-    """A 3x3 rotation."""
+    """A 3x3 rotation, negated where the picture or one of the axes is mirrored."""
     delay_us: int
     """The gyroscope's stamp of an instant, minus the events'."""
     bias: list[float]

@@ -16,14 +16,16 @@ from evdata.represent.sharpness import Sharpness
 from evdata.represent.steadying import KNOTS, Gyroscope, Mount, flow_table
 
 _BIN_US, _FRAME_US = 2000, 33_333
-_LONGEST_DELAY_US = 100_000
-"""Of a gyroscope whose clock is known."""
+_REACH_US = 100_000
+"""How far the delay may be from the likely one."""
 _STILL_PX, _USUAL_BIAS, _LARGEST_BIAS = 0.5, 0.06, 0.25
 _WINDOW_RADIANS, _WINDOW_RANGE_US = 0.05, (20_000, 200_000)
 _FEWEST_WINDOWS, _MOST_WINDOWS, _FEWEST_EVENTS = 4, 24, 100
 _COARSE, _FINE = (100, 1500), (400, 5000)
 """The columns of the grid, and the events of a window."""
-_FOCALS_IN_WIDTHS = 0.6, 1.2, 2.4, 4.8
+_FOCALS_IN_WIDTHS, _USUAL_FOCAL_IN_WIDTHS = (0.6, 1.2, 2.4, 4.8), 1.2
+_SQUARE_AXES = np.concatenate([sign * Rotation.create_group("O").as_matrix() for sign in (1, -1)])
+"""Every way to lay one set of axes along another, also for a picture that is mirrored."""
 _STARTS = 3
 _UNITS = np.array([0.1, 0.1, 0.1, 0.05, 0.05, 0.05, 2000, 0.1])
 """Steps that matter about equally: of the axes, the bias, the delay and the log of the focal."""
@@ -53,17 +55,22 @@ def fit_mount(
     span: tuple[int, int],
     gyroscope: Gyroscope,
     camera: Camera | None,
-    is_synced: bool,
+    likely_delay_us: int | None,
 ) -> Fit:
-    """Without a `camera`, the lens is taken for a pinhole, and its focal length is found too."""
+    """Without a `camera`, the lens is taken for a pinhole, and its focal length is found too.
+
+    Without a likely delay, the gyroscope's clock may be at any offset.
+    """
     if span[1] - span[0] < _FEWEST_WINDOWS * _WINDOW_RANGE_US[0]:
         raise RefusedError("it is too short")
     lenses = [camera] if camera else [_pinhole(events.size, f) for f in _FOCALS_IN_WIDTHS]
-    if not is_synced:
-        _require_motion(gyroscope, gyroscope.span, max(lenses[:2][-1].focal))
-    delays = [0] * is_synced + [_delay_by_activity(events, span, gyroscope, is_synced)]
+    focal = max((camera or _pinhole(events.size, _USUAL_FOCAL_IN_WIDTHS)).focal)
+    if likely_delay_us is None:
+        _require_motion(gyroscope, gyroscope.span, focal)
+    delays = [] if likely_delay_us is None else [likely_delay_us]
+    delays.append(_delay_by_activity(events, span, gyroscope, likely_delay_us))
     own_span = span[0] + delays[0], span[1] + delays[0]
-    speed = _require_motion(gyroscope, own_span, max(lenses[:2][-1].focal))
+    speed = _require_motion(gyroscope, own_span, focal)
     longest = min(_WINDOW_RANGE_US[1], (span[1] - span[0]) // _FEWEST_WINDOWS)
     duration = int(np.clip(1e6 * _WINDOW_RADIANS / speed, _WINDOW_RANGE_US[0], longest))
     starts = _busiest(events, span, gyroscope, delays[0], duration)
@@ -71,7 +78,7 @@ def fit_mount(
 
     guesses = [
         Mount(camera=lens, camera_from_imu=axes.tolist(), delay_us=delay, bias=[0, 0, 0])
-        for lens, axes, delay in product(lenses, Rotation.create_group("O").as_matrix(), delays)
+        for lens, axes, delay in product(lenses, _SQUARE_AXES, delays)
     ]
     guesses.sort(key=lambda guess: -fitted.gain(guess, _COARSE))
     rough = (fitted.refined(guess, _COARSE, camera is None) for guess in guesses[:_STARTS])
@@ -161,17 +168,17 @@ def _require_motion(gyroscope: Gyroscope, span: tuple[int, int], focal: float) -
 
 
 def _delay_by_activity(
-    events: EventSource, span: tuple[int, int], gyroscope: Gyroscope, is_synced: bool
+    events: EventSource, span: tuple[int, int], gyroscope: Gyroscope, likely_us: int | None
 ) -> int:
     """Events come faster as the camera turns faster, about whichever axis."""
     counts = np.diff([events.count_before(t) for t in range(span[0], span[1] + 1, _BIN_US)])
     first, last = gyroscope.span
-    if is_synced:
-        first, last = span[0] - _LONGEST_DELAY_US, span[1] + _LONGEST_DELAY_US
+    if likely_us is not None:
+        first, last = span[0] + likely_us - _REACH_US, span[1] + likely_us + _REACH_US
     speeds = np.linalg.norm(_rates(gyroscope, (first, last), _BIN_US), axis=1)
     matches = correlate(speeds - speeds.mean(), counts - counts.mean(), "full")
     lags = np.arange(1 - len(counts), len(speeds))
-    if is_synced:
+    if likely_us is not None:
         matches[(lags < 0) | (lags > len(speeds) - len(counts))] = -np.inf
     return first + int(lags[matches.argmax()]) * _BIN_US - span[0]
 

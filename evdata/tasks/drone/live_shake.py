@@ -70,7 +70,7 @@ class LiveSteadier:
         times, windows, readings = zip(*recent, strict=True)
         events = _InMemory(Events.concatenate(windows, windows[0].size))
         gyroscope = Gyroscope(np.concatenate(readings))
-        return fit_mount(events, (times[0], times[-1]), gyroscope, self._camera, is_synced=True)
+        return fit_mount(events, (times[0], times[-1]), gyroscope, self._camera, likely_delay_us=0)
 
 
 class _InMemory:

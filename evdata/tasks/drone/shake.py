@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -12,7 +11,7 @@ import numpy as np
 
 from evdata.core import progress
 from evdata.core.camera import Camera
-from evdata.core.errors import EvdataError
+from evdata.core.errors import FormatError, RefusedError
 from evdata.core.events import Events
 from evdata.core.model import Size
 from evdata.core.rig import Rig
@@ -25,6 +24,7 @@ from evdata.tasks.samples import Sample, Samples
 
 _STRETCH_US = 30_000_000
 """Short enough for a gyroscope's bias and clock to hold."""
+_MAX_HOURS = 12
 
 
 class Stretch(NamedTuple):
@@ -37,30 +37,25 @@ class Steadier:
     """For one camera of a recording. Where no fit is sure, the events stay as they are."""
 
     def __init__(self, recording: Recording, stream: str | None = None) -> None:
-        events, streams = recording.events(stream), recording.record.streams
-        imus = sorted(
-            recording.names("imu"), key=lambda n: streams[n].device != events.record.device
-        )
-        self.stretches = [Stretch(events.span, None, "it has no gyroscope")]
+        events = recording.events(stream)
         self._gyroscope: Gyroscope | None = None
-        if not imus:
-            return
-        with suppress(EvdataError):
-            self._gyroscope = Gyroscope(recording[imus[0]].rows)
-        if self._gyroscope is None:
+        try:
+            self._gyroscope, delay_us = _gyroscope_of(recording, events)
+        except (FormatError, RefusedError) as refusal:
+            self.stretches = [Stretch(events.span, None, str(refusal))]
             return
         camera = lens_of(recording.known_rig, events.name, events.size)
-        is_timed = streams[imus[0]].device == events.record.device or all(
-            recording.clock(name).method != "unsynced" for name in (imus[0], events.name)
-        )
         (start, stop), self.stretches = events.span, []
         count = -((start - stop) // _STRETCH_US)
         for span in pairwise(start + (stop - start) * n // count for n in range(count + 1)):
             try:
-                fit = fit_mount(events, span, self._gyroscope, camera, is_timed)
-                self.stretches.append(Stretch(span, fit))
-            except EvdataError as refusal:
+                fit = fit_mount(events, span, self._gyroscope, camera, delay_us)
+            except RefusedError as refusal:
                 self.stretches.append(Stretch(span, None, str(refusal)))
+            else:
+                self.stretches.append(Stretch(span, fit))
+                # The next stretch starts from here, and so follows a clock that drifts.
+                delay_us = fit.mount.delay_us
 
     def __call__(self, events: Events, t: int) -> Events:
         """A window's events, as seen with the camera's pose at `t`."""
@@ -125,6 +120,22 @@ class _Changed(EventStream):
         self, representation: Callable[[Events], Rendered], start: int, stop: int
     ) -> Rendered:
         return representation(self.rows(start, stop))
+
+
+def _gyroscope_of(recording: Recording, events: EventStream) -> tuple[Gyroscope, int | None]:
+    """The camera's own if it has one, and its likely delay where the clocks tell."""
+    streams, device = recording.record.streams, events.record.device
+    if not (imus := recording.names("imu")):
+        raise RefusedError("it has no gyroscope")
+    name = next((each for each in imus if streams[each].device == device), imus[0])
+    if any(
+        stop - start > _MAX_HOURS * 3.6e9 for start, stop in (events.span, recording[name].span)
+    ):
+        raise RefusedError(f"its times span over {_MAX_HOURS} hours")
+    is_timed = streams[name].device == device or all(
+        recording.clock(each).method != "unsynced" for each in (name, events.name)
+    )
+    return Gyroscope(recording[name].rows), 0 if is_timed else None
 
 
 def lens_of(rig: Rig | None, stream: str, size: Size) -> Camera | None:

@@ -68,16 +68,24 @@ def test_gaps_and_unreadable_samples_turn_nothing():
     np.testing.assert_allclose(angles[:, 1], [0, 0.025, 0.0495, 0.0495, 0.0745], atol=1e-9)
 
 
-@pytest.mark.parametrize("is_known", [True, False], ids=["calibrated", "no lens and no clock"])
+@pytest.mark.parametrize(
+    "is_known", [True, False], ids=["calibrated", "mirrored, no lens or clock"]
+)
 def test_the_mount_is_found_from_the_events(shaky, is_known):
     recording, shake = evdata.open(shaky)["flight-02"], Shake(1, seed=2)
     events, camera, rows = recording.events(), recording.rig["events"], recording["imu"].rows.copy()
     start_us = int(rows["t"][0]) - shake.delay_us
     rows["t"] += (offset_us := 0 if is_known else EPOCH_US)
+    rows["angular_velocity"] *= (handedness := 1 if is_known else -1)
     gyroscope = Gyroscope(rows)
-    mount = fit_mount(events, events.span, gyroscope, camera if is_known else None, is_known).mount
+    mount = fit_mount(
+        events, events.span, gyroscope, *(camera, 0) if is_known else (None, None)
+    ).mount
     assert abs(mount.delay_us - offset_us - shake.delay_us) < 2500
-    off = Rotation.from_matrix(mount.camera_from_imu) * shake.camera_from_imu.inv()
+    off = (
+        Rotation.from_matrix(np.multiply(handedness, mount.camera_from_imu))
+        * shake.camera_from_imu.inv()
+    )
     assert np.degrees(off.magnitude()) < 12
     before, after = [], []
     for seconds in np.linspace(0.1, 0.9, 5):
@@ -92,7 +100,7 @@ def test_a_gyroscope_that_moved_otherwise_or_not_at_all_is_refused(shaky):
     for degrees, reason in ((3, "does not explain"), (0, "stands still")):
         gyroscope = Gyroscope(Shake(degrees, seed=9).imu_rows(events.span[0], 1))
         with pytest.raises(EvdataError, match=reason):
-            fit_mount(events, events.span, gyroscope, drone_rig()["events"], is_synced=True)
+            fit_mount(events, events.span, gyroscope, drone_rig()["events"], likely_delay_us=0)
 
 
 def test_training_frames_get_sharper_and_boxes_stay_on_the_drone(shaky):

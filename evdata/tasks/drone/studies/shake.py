@@ -25,6 +25,7 @@ _COLUMNS = {
     "delay ms": "{delay_ms:.1f}",
     "focal px": "{focal_px:.0f}",
     "axes (rotation vector, degrees)": "{axes_deg}",
+    "mirrored": "{mirrored}",
     "bias rad/s": "{bias}",
 }
 
@@ -51,7 +52,10 @@ def _row(stretch: Stretch, steadier: Steadier, events: EventStream) -> tuple[Row
         raw = Cut(DEFAULT_WINDOW_US).at(events, t).events()
         lit.append([np.count_nonzero(Histogram()(e).any(axis=0)) for e in (raw, steadier(raw, t))])
     before, after = np.transpose(lit)
-    axes = Rotation.from_matrix(mount.camera_from_imu).as_rotvec(degrees=True)
+    handedness = np.sign(np.linalg.det(mount.camera_from_imu))
+    axes = Rotation.from_matrix(handedness * np.array(mount.camera_from_imu)).as_rotvec(
+        degrees=True
+    )
     return {
         "start_s": (stretch.span[0] - events.span[0]) / 1e6,
         "gain": round(gain, 3),
@@ -61,6 +65,7 @@ def _row(stretch: Stretch, steadier: Steadier, events: EventStream) -> tuple[Row
         "delay_ms": mount.delay_us / 1000,
         "focal_px": round(mount.camera.focal[0], 1),
         "axes_deg": axes.round().astype(int).tolist(),
+        "mirrored": bool(handedness < 0),
         "bias": np.round(mount.bias, 3).tolist(),
     }, instants[np.argmax(before - after)]
 
