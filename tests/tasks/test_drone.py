@@ -186,11 +186,11 @@ def test_a_stopped_run_ends_as_one_that_was_not(takes, tmp_path, monkeypatch):
     options, real, calls = QUICK | {"steps": 12}, Network.loss, []
     stages.train_drone(takes, out=tmp_path / "whole", workers=2, **options)
 
-    def stopping(network, batch):
+    def stopping(network, batch, **how):
         calls.append(None)
         if len(calls) == 11:
             raise KeyboardInterrupt
-        return real(network, batch)
+        return real(network, batch, **how)
 
     monkeypatch.setattr(training, "_SNAPSHOT_EVERY_S", 0)
     monkeypatch.setattr(Network, "loss", stopping)

@@ -14,10 +14,8 @@ from evdata.formats.yolo_weights import ultralytics
 from evdata.tasks.checkpoint import Checkpoint
 from evdata.tasks.drone import architecture
 from evdata.tasks.drone.frames import Scaling
+from evdata.tasks.drone.loss import Terms, detection_loss
 from evdata.tasks.training import Batch, best_device, mixed_precision
-
-_CERTAINLY_NOT = -30.0
-"""A score's logit that gives neither loss nor gradient."""
 
 
 class Network(torch.nn.Module):
@@ -75,43 +73,14 @@ class Network(torch.nn.Module):
             self.eval()
         return self(torch.from_numpy(frames).to(best_device())).cpu().numpy()
 
-    def loss(self, batch: Batch) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        """Of a batch of `Crops`. Within a box that does not count, any score is right."""
-        frames, edges, counts = batch["events"], batch["box_edges"], batch["box_counts"]
+    def loss(self, batch: Batch, own_scores: bool = True) -> tuple[torch.Tensor, Terms]:
         with mixed_precision():
-            raw = self(frames.contiguous(memory_format=torch.channels_last))
-        scores = raw["scores"].float()
-        if not counts.all():
-            is_free = self._within(raw["feats"], edges[~counts], batch["box_sample"][~counts])
-            is_free &= ~self._within(raw["feats"], edges[counts], batch["box_sample"][counts])
-            scores = scores.masked_fill(is_free[:, None], _CERTAINLY_NOT)
-        start, end = (edges[counts] / edges.new_tensor(frames.shape[:-3:-1] * 2)).split(2, dim=1)
-        targets = {
-            "batch_idx": batch["box_sample"][counts],
-            "cls": batch["box_class"][counts, None].float(),
-            "bboxes": torch.cat([(start + end) / 2, end - start], dim=1),
-        }
-        # The loss takes only shapes and the type of its grid from the features.
-        grids = [level[:, :1].float() for level in raw["feats"]]
-        predicted = {"boxes": raw["boxes"].float(), "scores": scores, "feats": grids}
-        total, terms = self._criterion(predicted, targets)
-        return total.sum() / len(frames), terms
+            raw = self(batch["events"].contiguous(memory_format=torch.channels_last))
+        return detection_loss(self._criterion, raw, batch, own_scores)
 
     @cached_property
     def _criterion(self) -> Any:
         return self.yolo.init_criterion()
-
-    def _within(
-        self, levels: list[torch.Tensor], edges: torch.Tensor, samples: torch.Tensor
-    ) -> torch.Tensor:
-        """(n, candidates): whether a candidate's cell lies in one of its sample's boxes."""
-        grids = [level[:1, :1].float() for level in levels]
-        cells, strides = ultralytics("utils.tal").make_anchors(grids, self.yolo.stride)
-        points = cells * strides
-        inside = ((points > edges[:, None, :2]) & (points < edges[:, None, 2:])).all(-1)
-        return (
-            points.new_zeros(len(levels[0]), len(points)).index_add(0, samples, inside.float()) > 0
-        )
 
 
 class _MeanOfBins(torch.nn.Module):

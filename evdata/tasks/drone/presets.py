@@ -25,6 +25,8 @@ class Preset(NamedTuple):
     scaling: Scaling | None = None
     """In place of the one that suits the representation."""
     optimiser: Optimiser | None = None
+    own_scores: bool = True
+    """Off, the loss is that of ultralytics."""
 
     def scale(self, samples: Samples, reach: float) -> float:
         """`reach` is the side of the largest box that the network predicts."""
@@ -79,6 +81,10 @@ PRESETS = {
         crops_a_window=8,
     ),
     "paper": Preset(
-        Augment(zoom=1.5, flip_x=True), whole_side=640, scaling="byte", optimiser=_yolov5_sgd
+        Augment(zoom=1.5, flip_x=True),
+        whole_side=640,
+        scaling="byte",
+        optimiser=_yolov5_sgd,
+        own_scores=False,
     ),
 }

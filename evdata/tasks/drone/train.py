@@ -110,7 +110,8 @@ def _fit(
     batches = partial(
         crops.batches, team.share_of(options.batch_size), steps, workers=options.workers
     )
-    run.fit(network, batches, steps, network.loss, validate, optimiser=preset.optimiser)
+    loss = partial(network.loss, own_scores=preset.own_scores)
+    run.fit(network, batches, steps, loss, validate, optimiser=preset.optimiser)
     return framing
 
 
