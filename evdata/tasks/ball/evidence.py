@@ -10,13 +10,13 @@ from evdata.core.errors import FormatError, NotFoundError, not_found
 from evdata.core.labels import within
 from evdata.core.samples import Kind, Rows, Times
 from evdata.store.recording import Recording
-from evdata.tasks.ball.fly.measurements import POOL_US, pooled
+from evdata.tasks.ball.fly.measurements import pooled
 from evdata.tasks.ball.fly.triangulation import circles_at
 from evdata.tasks.ball.see.detect import detect_stream
 from evdata.tasks.ball.see.truth import CLASS
 
 KINDS: tuple[Kind, ...] = ("events", "frames", "positions")
-_MAX_GAP_US = 3 * POOL_US
+_MAX_GAP_US = 10_000
 _SAME_CIRCLE_IN_RADII = 0.25
 
 

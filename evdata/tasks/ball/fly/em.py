@@ -59,16 +59,12 @@ class Example(NamedTuple):
 
 def examples_of(tracker: Tracker) -> list[Example]:
     table_m = tracker.tuning.physics.table_length_m, tracker.tuning.physics.table_width_m
-    return [
-        Example(
-            tracker.kinds,
-            _gapless(own_measurements(flight)),
-            flight.position,
-            flight.velocity,
-            table_m,
-        )
-        for flight in whole_flights(tracker)
-    ]
+    examples = []
+    for flight in whole_flights(tracker):
+        seen = merged([instants(np.array([flight.first_t])), own_measurements(tracker, flight)])
+        start = flight.position, flight.velocity
+        examples.append(Example(tracker.kinds, _gapless(seen), *start, table_m))
+    return examples
 
 
 def _gapless(seen: Rows) -> Rows:

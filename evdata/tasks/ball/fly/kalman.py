@@ -18,6 +18,8 @@ NOISE, JITTER, DRIFT, DRIFT_TIME = range(4)
 """The columns of `errors`, which has a row for each sensor."""
 GATE = 45.0
 """A measurement whose squared Mahalanobis distance is beyond this is not of the ball."""
+SETTLING_S = 0.008
+"""After the ball turns at the table or a racket, a detector overshoots for this long."""
 BOUNCE_PLACE_M = 0.001
 _TRUSTED = 12.0
 """Beyond this it counts for less and less."""
@@ -67,7 +69,7 @@ def update(
     covariance: Floats,
     measurements: Rows,
     number: int,
-    radius_m: float,
+    physics: Physics,
     errors: Floats,
     design: Floats,
     gain: Floats,
@@ -80,6 +82,7 @@ def update(
     changes nothing.
     """
     seen, axes = measurements[number], len(innovation)
+    radius_m, variance = physics.radius_m, errors[seen.sensor, NOISE] ** 2
     unit, misfit, apart = 1.0, 0.0, 0.0
     if seen.pixel:
         distance = 0.0
@@ -88,6 +91,8 @@ def update(
         unit = seen.pixel * max(distance, radius_m)
         if not 1 / _SIZE_FACTOR < seen.size * distance / radius_m < _SIZE_FACTOR:
             misfit = np.inf
+        if 0 < state[5] * SETTLING_S > state[2] - physics.table_height_m - radius_m:
+            variance += (_NEAR_IN_RADII * radius_m / unit) ** 2
     speed = np.zeros(axes)
     for i in range(axes):
         design[i, 9 + axes * seen.sensor + i] = 1
@@ -99,7 +104,7 @@ def update(
     shared = covariance @ design.T
     spread = design @ shared
     for i in range(axes):
-        spread[i, i] += errors[seen.sensor, NOISE] ** 2
+        spread[i, i] += variance
         for j in range(axes):
             spread[i, j] += errors[seen.sensor, JITTER] ** 2 * speed[i] * speed[j]
     cost = math.log(_invert(spread))
@@ -153,7 +158,7 @@ def run(
                 covariance,
                 measurements,
                 k,
-                physics.radius_m,
+                physics,
                 errors,
                 designs[k],
                 gains[k],

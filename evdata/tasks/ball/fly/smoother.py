@@ -11,7 +11,7 @@ from evdata.core.jit import kernel
 from evdata.core.samples import Rows, Times
 from evdata.core.tracks import TRACK, Contact, make_track
 from evdata.tasks.ball.fly.belief import Belief, Pass, deviations
-from evdata.tasks.ball.fly.kalman import GATE
+from evdata.tasks.ball.fly.kalman import GATE, SETTLING_S
 from evdata.tasks.ball.fly.measurements import NO_SENSOR, POOL_US, instants, merged
 from evdata.tasks.ball.fly.tracker import HIT_M_PER_S, Flight, Tracker
 
@@ -19,7 +19,7 @@ SHORTEST_FLIGHT_US = 40_000
 """For less time than this, a hand or a racket passes for a ball in flight."""
 _SURE_FLIGHT_US = 200_000
 _LONGEST_GAP_US, _OVERLAP_US, _TOUCHING_M = 120_000, 10_000, 0.02
-_MISFITS_AVERAGED = 9
+_MISFITS_AVERAGED, _FEWEST_CLEAR = 9, 20
 _USUAL_MISFIT = 5.0
 
 
@@ -73,9 +73,11 @@ def whole_flights(tracker: Tracker) -> list[Flight]:
     return [f for f in tracker.flights if f.last_t - f.first_t >= SHORTEST_FLIGHT_US]
 
 
-def own_measurements(flight: Flight) -> Rows:
-    seen = np.concatenate(flight.seen)
-    return seen[seen["t"] <= flight.last_t]
+def own_measurements(tracker: Tracker, flight: Flight) -> Rows:
+    """Without the detections in events next to a hit, which are pulled by the other flight."""
+    seen, margin_us = np.concatenate(flight.seen), 1e6 * SETTLING_S * ("events" in tracker.kinds)
+    is_clear = (seen["t"] >= flight.first_t + margin_us) & (seen["t"] <= flight.last_t - margin_us)
+    return seen[is_clear if is_clear.sum() > _FEWEST_CLEAR else seen["t"] <= flight.last_t]
 
 
 def smooth(tracker: Tracker) -> Rows:
@@ -106,11 +108,11 @@ def smooth(tracker: Tracker) -> Rows:
 
 
 def _smoothed_flight(tracker: Tracker, flight: Flight, times: Times) -> Rows:
-    early, seen = times[times < flight.first_t], own_measurements(flight)
+    early, seen = times[times < flight.first_t], own_measurements(tracker, flight)
     steps = merged([seen, instants(times[len(early) :])])
     done, is_asked = tracker.launched(flight).absorb(steps), steps["sensor"] == NO_SENSOR
     states, covariances = smoothed(done.states, done.covariances, hindsight(done)[0])
-    before = _run_back(tracker.launched(flight), states[0], covariances[0], early)
+    before = _run_back(tracker.launched(flight), steps["t"][0], states[0], covariances[0], early)
     states, covariances = (
         np.concatenate([first, rest[is_asked]])
         for first, rest in zip(before, (states, covariances), strict=True)
@@ -129,11 +131,11 @@ def _smoothed_flight(tracker: Tracker, flight: Flight, times: Times) -> Rows:
 
 
 def _run_back(
-    belief: Belief, state: Floats, covariance: Floats, earlier: Times
+    belief: Belief, t: int, state: Floats, covariance: Floats, earlier: Times
 ) -> tuple[Floats, Floats]:
     if not len(earlier):
         return np.empty((0, 9)), np.empty((0, 9, 9))
-    belief.state[:9], belief.covariance[:9, :9] = state, covariance
+    belief.t, belief.state[:9], belief.covariance[:9, :9] = int(t), state, covariance
     states, covariances = belief.ahead(earlier[::-1])
     return states[::-1], covariances[::-1]
 
