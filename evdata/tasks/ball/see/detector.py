@@ -10,7 +10,8 @@ from evdata.core.model import Size
 from evdata.core.samples import Rows
 from evdata.represent.selection import Keep, select
 from evdata.tasks.ball.see import rivals
-from evdata.tasks.ball.see.hough import LARGEST_PX, SMALLEST_PX, Box, Points, find_circles
+from evdata.tasks.ball.see.edges import Box, Points
+from evdata.tasks.ball.see.hough import LARGEST_PX, SMALLEST_PX, find_circles
 from evdata.tasks.ball.see.outlines import LONGEST_LIT_US, Bursts, Cleaner, Outlines
 from evdata.tasks.ball.see.rivals import COUNT, DETECTION, LONG_AGO, TICK_US, Rivals
 

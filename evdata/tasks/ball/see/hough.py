@@ -6,15 +6,10 @@ pixels rather than the image.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evdata.core.camera import Floats
 from evdata.core.jit import kernel
-
-Points = NDArray[np.int32]
-"""(n, 3): x, y, and how many microseconds ago the pixel fired, oldest first."""
-Box = tuple[int, int, int, int]
-"""Left, top, right and bottom."""
+from evdata.tasks.ball.see.edges import Box, Edges, Points, edges_in, gather
 
 X, Y, RADIUS, SPEED, SCORE = range(5)
 """The columns of a result. The speed is rough, and in px/ms."""
@@ -24,13 +19,8 @@ SECTORS = 16
 _RADII = 4.0, 5.6, 7.8, 11.0, 15.3, 21.4
 _CELL_SHARE, _LEAST_CELL_PX = 0.4, 2.0
 _LEAST_SECTORS = 6
-_REACH = 3
-"""Of the window that gives a pixel its normal."""
-_BUCKET_PX = 16
 _MOST_TRIED, _LEAST_SCORE, _GOOD_SCORE = 64, 0.25, 0.6
 
-_IN_ROW = np.arange(1 << 2 * _REACH + 1)[:, None] >> np.arange(2 * _REACH + 1) & 1
-_ROW_MOMENTS = _IN_ROW @ np.vander(np.arange(-_REACH, _REACH + 1), 3, increasing=True)
 _BITS_SET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1).astype(np.uint8)
 
 
@@ -38,7 +28,7 @@ _BITS_SET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1
 def find_circles(points: Points, box: Box, age_us: int, radii: tuple[float, float]) -> Floats:
     """(n, 5), the best first, among the points in a box that are no older than `age_us`."""
     width, height = box[2] - box[0], box[3] - box[1]
-    edges, starts = _edges(points, box, age_us)
+    edges, starts = edges_in(points, box, age_us)
     peaks = _peaks(edges, width, height, radii)
     found, count, tried = np.empty((_MOST_TRIED, 5)), 0, 0
     near = np.empty((len(edges), 5), np.float32)
@@ -48,7 +38,7 @@ def find_circles(points: Points, box: Box, age_us: int, radii: tuple[float, floa
                 continue
             x, y, radius = peaks[i, X], peaks[i, Y], peaks[i, RADIUS]
             if not _is_known(found, count, x, y, radius):
-                within = _gather(edges, starts, width, x, y, 1.6 * radius + 2, near)
+                within = gather(edges, starts, width, x, y, 1.6 * radius + 2, near)
                 count += _insert(found, count, _fit(near, within, x, y, radius))
                 tried += 1
     for row in range(count):
@@ -84,53 +74,6 @@ def _insert(found: Floats, count: int, circle: tuple[float, ...]) -> bool:
 
 
 @kernel
-def _edges(points: Points, box: Box, age_us: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """Each lit pixel once, as x, y, age and normal, in square buckets; and where those start."""
-    width, height = box[2] - box[0], box[3] - box[1]
-    across = width // _BUCKET_PX + 1
-    # A bit for each pixel of the window's row, so that a window is a few look-ups.
-    rows = np.zeros((height + 2 * _REACH, width + 2 * _REACH), np.uint8)
-    starts = np.zeros(across * (height // _BUCKET_PX + 1) + 1, np.int64)
-    kept, within, count = np.empty(len(points), np.int64), 0, 0
-    is_within = np.empty(len(points), np.bool_)
-    for i in range(len(points)):
-        x, y, age = points[i, 0], points[i, 1], points[i, 2]
-        is_within[i] = (x >= box[0]) & (x < box[2]) & (y >= box[1]) & (y < box[3]) & (age <= age_us)
-    for i in range(len(points) - 1, -1, -1):
-        if is_within[i]:
-            kept[within] = i
-            within += 1
-    for i in kept[:within]:
-        x, y = points[i, 0] - box[0], points[i, 1] - box[1]
-        if not rows[y + _REACH, x + _REACH] >> _REACH & 1:
-            for bit in range(2 * _REACH + 1):
-                rows[y + _REACH, x + 2 * _REACH - bit] |= 1 << bit
-            starts[y // _BUCKET_PX * across + x // _BUCKET_PX] += 1
-            kept[count] = i
-            count += 1
-    starts, edges = np.cumsum(starts), np.zeros((count, 5), np.float32)
-    for i in kept[:count]:
-        x, y = points[i, 0] - box[0], points[i, 1] - box[1]
-        n = sx = sy = sxx = sxy = syy = 0
-        for dy in range(-_REACH, _REACH + 1):
-            bits = rows[y + _REACH + dy, x + _REACH]
-            lit, first, second = _ROW_MOMENTS[bits, 0], _ROW_MOMENTS[bits, 1], _ROW_MOMENTS[bits, 2]
-            n, sx, sy = n + lit, sx + first, sy + dy * lit
-            sxx, sxy, syy = sxx + second, sxy + dy * first, syy + dy * dy * lit
-        xx, xy, yy = n * sxx - sx * sx, n * sxy - sx * sy, n * syy - sy * sy
-        bucket = y // _BUCKET_PX * across + x // _BUCKET_PX
-        starts[bucket] -= 1
-        row = starts[bucket]
-        edges[row, 0], edges[row, 1], edges[row, 2] = x, y, points[i, 2]
-        stretch = np.sqrt((xx - yy) ** 2 + 4 * xy * xy)
-        if n >= 3 and stretch > 0.25 * (xx + yy):
-            cosine = (yy - xx) / stretch  # of twice the normal's angle
-            edges[row, 3] = np.sqrt((1 + cosine) / 2) * (-1 if xy > 0 else 1)
-            edges[row, 4] = np.sqrt((1 - cosine) / 2)
-    return edges, starts
-
-
-@kernel
 def sector(x: float, y: float) -> int:
     """Which sixteenth of the circle a direction points into, counting from x towards y."""
     along, across = abs(x), abs(y)
@@ -140,9 +83,7 @@ def sector(x: float, y: float) -> int:
 
 
 @kernel
-def _peaks(
-    edges: NDArray[np.float32], width: int, height: int, radii: tuple[float, float]
-) -> Floats:
+def _peaks(edges: Edges, width: int, height: int, radii: tuple[float, float]) -> Floats:
     """(n, 4): x, y, radius, and the number of directions that voted for them."""
     directions = np.empty(len(edges), np.int64)
     for i in range(len(edges)):
@@ -192,33 +133,7 @@ def _count(bits: int) -> int:
 
 
 @kernel
-def _gather(
-    edges: NDArray[np.float32],
-    starts: NDArray[np.int64],
-    width: int,
-    x: float,
-    y: float,
-    reach: float,
-    near: NDArray[np.float32],
-) -> int:
-    """Copy the edges within reach of a point to `near`, and count them."""
-    across, count = width // _BUCKET_PX + 1, 0
-    left, right = max(int(x - reach), 0) // _BUCKET_PX, int(x + reach) // _BUCKET_PX + 1
-    top, bottom = max(int(y - reach), 0) // _BUCKET_PX, int(y + reach) // _BUCKET_PX + 1
-    for row in range(top, min(bottom, len(starts) // across)):
-        first = row * across
-        for i in range(starts[first + min(left, across)], starts[first + min(right, across)]):
-            if (edges[i, 0] - x) ** 2 + (edges[i, 1] - y) ** 2 < reach * reach:
-                for field in range(5):
-                    near[count, field] = edges[i, field]
-                count += 1
-    return count
-
-
-@kernel
-def _fit(
-    near: NDArray[np.float32], count: int, x: float, y: float, radius: float
-) -> tuple[float, ...]:
+def _fit(near: Edges, count: int, x: float, y: float, radius: float) -> tuple[float, ...]:
     """Least squares on the edges that face the centre, within a band that narrows."""
     for share in (0.35, 0.15, 0.05):
         n = sx = sy = sxx = sxy = syy = sd = sxd = syd = age = outer = 0.0

@@ -37,12 +37,16 @@ def train_network(
     start: Checkpoint | None = None,
 ) -> RingNetwork:
     examples, held_out = examples_in(train), examples_in(val)
-    if not examples or (balls := int(examples["is_ball"].sum())) < _LEAST_BALLS:
+    is_followed = (
+        (examples["is_ball"] > 0) & examples["is_confirmed"] if examples else torch.zeros(0)
+    )
+    if (balls := int(is_followed.sum())) < _LEAST_BALLS:
         raise NotReadyError(
             f"the labels of the train split meet the ball that `predict ball` finds only "
-            f"{balls if examples else 0} times; label more flights with `evdata label ball`"
+            f"{balls} times; label more flights with `evdata label ball`"
         )
     network = RingNetwork.of(start) if start and start.state else RingNetwork()
+    network.get_used_to(examples["measures"][is_followed])
     network, steps = network.to(best_device()), options.steps or _STEPS
 
     def batches(taken: int) -> Iterator[Batch]:
@@ -67,6 +71,7 @@ def train_network(
     @torch.no_grad()
     def validate() -> dict[str, float]:
         batch = {name: values.to(best_device()) for name, values in held_out.items()}
+        network.eval()
         terms = loss_of(batch)[1] if batch else {}
         return {f"val_{name}": round(value.item(), 4) for name, value in terms.items()}
 

@@ -13,6 +13,7 @@ from evdata.tasks.checkpoint import Checkpoint
 from evdata.tasks.onnx_export import to_onnx
 
 _LARGEST_CORRECTION_PX = 4.0
+_FAMILIAR_SHARE, _LEAST_VARIANCE = 0.9, 1e-3
 
 
 class RingNetwork(nn.Module):
@@ -24,6 +25,18 @@ class RingNetwork(nn.Module):
         cells = math.prod(PATTERN)
         self.tell = _layers(cells // KINDS * (KINDS - 1) + OPEN_MEASURES, width, 1)
         self.refine = _layers(cells + MEASURES, width, 3)
+        self.usual = nn.Buffer(torch.zeros(MEASURES))
+        self.whitening = nn.Buffer(torch.zeros(MEASURES, MEASURES))
+
+    def get_used_to(self, measures: torch.Tensor) -> None:
+        """Corrections belong to a sensor, so they fade for rings unlike these."""
+        spread = torch.cov(measures.T) + _LEAST_VARIANCE * torch.eye(MEASURES)
+        self.usual = measures.mean(0)
+        self.whitening = torch.linalg.inv(torch.linalg.cholesky(spread)).T.contiguous()
+        self.whitening /= self._strangeness(measures).quantile(_FAMILIAR_SHARE).sqrt()
+
+    def _strangeness(self, measures: torch.Tensor) -> torch.Tensor:
+        return ((measures - self.usual) @ self.whitening).square().sum(1, keepdim=True)
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "RingNetwork":
@@ -43,6 +56,8 @@ class RingNetwork(nn.Module):
         # What only confirmed rings have would give the answer away.
         open_to_all = torch.cat([pattern[:, :-1].flatten(1), measures[:, :OPEN_MEASURES]], 1)
         correction = self.refine(torch.cat([pattern.flatten(1), measures], 1))
+        if not self.training:
+            correction = correction * (2 - self._strangeness(measures)).clamp(0, 1)
         limit = _LARGEST_CORRECTION_PX
         return self.tell(open_to_all)[:, 0], correction.clamp(-limit, limit)
 

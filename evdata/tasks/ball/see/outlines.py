@@ -11,7 +11,7 @@ from evdata.core.model import Size
 from evdata.represent.eros import Eros
 from evdata.represent.filters import BackgroundActivity, Stc, Trail
 from evdata.represent.selection import Keep, select
-from evdata.tasks.ball.see.hough import Points
+from evdata.tasks.ball.see.edges import Points
 
 Bursts = Literal["trail", "stc"]
 

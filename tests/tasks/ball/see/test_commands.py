@@ -12,7 +12,7 @@ import evdata
 from evdata import stages
 from evdata.core.errors import EvdataError
 from evdata.tasks.ball.see.metrics import circle_iou
-from tests.support import command, raw_file
+from tests.support import ROOT, command, raw_file
 from tests.tasks.ball.see.scenes import Flight, as_events
 
 FLIGHT = Flight(8, 2)
@@ -104,3 +104,11 @@ def test_circle_iou_equals_counting_pixels():
         assert circle_iou(*np.array([[distance], [a], [b]], float)) == pytest.approx(
             counted, abs=2e-3
         )
+
+
+def test_the_pages_example_runs(clip, tmp_path, monkeypatch):
+    code = (ROOT / "docs/ball-detection.md").read_text().split("```python")[1].split("```")[0]
+    shutil.copy(clip, tmp_path / "clip.raw")
+    monkeypatch.chdir(tmp_path)
+    exec(code, names := {})
+    assert len(names["found"]) > 2500 and names["latest"][-1] == names["found"][-1]

@@ -127,3 +127,10 @@ def test_it_follows_the_swinging_ball_of_a_real_cradle():
         assert abs(ms - when).min() < 1 and np.hypot(near["x"] - x, near["y"] - y) < 5
     assert not ((found["x"] > 95) & (found["x"] < 225)).any()
     assert np.median(found["radius"]) == pytest.approx(20, abs=1)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 300), (64, 48)])
+def test_a_flood_of_events_with_long_pauses_is_no_ball(size):
+    events = random_events(1, 60_000, size, 30_000)
+    events.t[30_000:] += 10**10
+    assert len(detect_events(events)) < 20
