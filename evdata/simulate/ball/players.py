@@ -37,7 +37,7 @@ def player(random: np.random.Generator, side: int, hits: list[Hit], seconds: Flo
         [0.03, 0.03, 0.12, 0.02, 0.02, 0.02], [0.5, 0.7, 0.45, 0.2, 0.3, 0.35]
     )
     blade = _swings(random, side, hits, seconds)
-    rates, phases = random.uniform([[4], [0]], [[9], [2 * np.pi]], (2, 3))
+    rates, phases = random.uniform(4, 9, 3), random.uniform(0, 2 * np.pi, 3)
     sway = np.sin(seconds[:, None] * rates + phases) * (0.04, 0.07, 0.035)
     hips = blade * (0.15, 0.4, 0.1) + (side * 2.05, -0.3 * side, 0.12) + sway
     chest = hips + (-0.12 * side, 0, 0.42) + 0.5 * sway[:, ::-1]

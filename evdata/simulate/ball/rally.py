@@ -45,7 +45,8 @@ class Rally(NamedTuple):
 def played(random: np.random.Generator, seconds: float, speeds: tuple[float, float]) -> Rally:
     side = random.choice([-1, 1])
     place = random.uniform((1.4, -0.5, 0.25), (1.6, 0.5, 0.5)) * (side, 1, 1)
-    states, contacts, steps = [], [], round(seconds / STEP_S) + 1
+    states: list[Floats] = []
+    contacts, steps = [], round(seconds / STEP_S) + 1
     while sum(map(len, states)) < steps:
         shot, bounced = _shot(random, place, np.exp(random.uniform(*np.log(speeds))))
         met = np.where(bounced, Contact.BOUNCE, Contact.NONE).astype(np.uint8)

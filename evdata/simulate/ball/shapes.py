@@ -1,5 +1,7 @@
 """Everything that moves is a capsule in the image: the points within a radius of a segment."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,7 @@ Shapes = NDArray[np.float32]
 Plane = NDArray[np.float32]
 Pixels = NDArray[np.int64]
 """Flat indices."""
+Real = float | np.float32
 
 X0, Y0, X1, Y1, RADIUS, DEPTH, LIGHT, SHADING = range(FIELDS := 8)
 """`SHADING` is how much brighter the top is than the middle, as a share."""
@@ -21,7 +24,7 @@ _TILE_REACH = (_TILE - 1) / 2**0.5
 
 
 @kernel
-def outside(shape: Shapes, x: float, y: float) -> float:
+def outside(shape: Shapes, x: Real, y: Real) -> float:
     """The signed distance of a point from one shape's outline."""
     ax, ay, px, py = shape[X1] - shape[X0], shape[Y1] - shape[Y0], x - shape[X0], y - shape[Y0]
     along = (px * ax + py * ay) / (ax * ax + ay * ay + np.float32(1e-6))
@@ -31,7 +34,7 @@ def outside(shape: Shapes, x: float, y: float) -> float:
 
 
 @kernel
-def _bounds(shape: Shapes, margin: float, width: int, height: int) -> tuple[int, int, int, int]:
+def _bounds(shape: Shapes, margin: Real, width: int, height: int) -> tuple[int, int, int, int]:
     if not shape[RADIUS] > 0:
         return 0, 0, 0, 0
     reach = shape[RADIUS] + margin
@@ -44,9 +47,9 @@ def _bounds(shape: Shapes, margin: float, width: int, height: int) -> tuple[int,
 
 
 @kernel
-def _covered(shape: Shapes, x: float, y: float, light: float, depth: float) -> float:
+def _covered(shape: Shapes, x: Real, y: Real, light: Real, depth: Real) -> Real:
     """A pixel's light once a shape is laid over it."""
-    cover = np.float32(0.5) - outside(shape, x, y) / _EDGE_PX
+    cover: Any = np.float32(0.5) - outside(shape, x, y) / _EDGE_PX
     if not cover > 0 or shape[DEPTH] > depth:
         return light
     up = ((shape[Y0] + shape[Y1]) / np.float32(2) - y) / shape[RADIUS]

@@ -47,7 +47,9 @@ class Take:
         light = random.uniform(0.04, 0.12) if is_dark else random.uniform(0.5, 0.85)
         solids = [Solid(places, places, REGULATION.radius_m, light, shading=_SHADING)]
         for side in (-1, 1) if options.players else ():
-            solids += player(random, side, self.rally.hits, np.arange(len(places)) * STEP_S)
+            solids += player(
+                random, side, self.rally.hits, np.arange(len(places), dtype=float) * STEP_S
+            )
         names = [name for name in self.rig.cameras if options.frames or name in EVENT_CAMERAS]
         self.views = {name: View(self.rig, name, hall, solids) for name in names}
         self._instants = dict.fromkeys(EVENT_CAMERAS, self.times)

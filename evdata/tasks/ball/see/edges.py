@@ -81,7 +81,7 @@ def gather(
     across, count = width // _BUCKET_PX + 1, 0
     left, right = max(int(x - reach), 0) // _BUCKET_PX, int(x + reach) // _BUCKET_PX + 1
     top, bottom = max(int(y - reach), 0) // _BUCKET_PX, int(y + reach) // _BUCKET_PX + 1
-    for row in range(top, min(bottom, len(starts) // across)):
+    for row in range(top, min(bottom, (len(starts) - 1) // across)):
         first = row * across
         for i in range(starts[first + min(left, across)], starts[first + min(right, across)]):
             if (edges[i, 0] - x) ** 2 + (edges[i, 1] - y) ** 2 < reach * reach:

@@ -41,8 +41,8 @@ def weigh(ring: Ring, seen: Seen, now: int, ms: float) -> bool:
     standard = seen.quality * np.exp((seen.t - now) / _QUALITY_RECALL_US)
     is_alike = 0.85 * seen.radius < radius < 1.18 * seen.radius
     margin = quality - _needed(ring, seen, now, standard, is_alike)
-    # A small ring has few events, and so looks good by chance more often.
-    enough = 1.2 + 6 / radius + (0 if is_alike else 4 * standard)
+    # A small ring has few events and can look good by chance. A slow one may be a head or a blade.
+    enough = 1.2 + 6 / radius + (0 if is_alike else 4 * standard + 1.5 * radius * _slowness(ring))
     step = step * min(2 * ring.density, 1) if margin > 0 else max(step, _LEAST_DRAIN_PX_MS * ms)
     ring.evidence = min(max(ring.evidence + step * margin, 0), enough + 2)
     ring.is_confirmed = ring.evidence > (0 if ring.is_confirmed else enough)
@@ -76,7 +76,6 @@ def _measure(ring: Ring, step: float) -> None:
 def _needed(ring: Ring, seen: Seen, now: int, standard: float, is_alike: bool) -> float:
     """The quality above which a ring gains evidence. None reaches more than 1."""
     recalled = seen.pace * np.exp((seen.t - now) / _PACE_RECALL_US)
-    slowness = max(1 - ring.pace / _SURE_PACE, 0)
     if ring.is_confirmed and ring.number == seen.number:
         needed = _KEPT_QUALITY if ring.pace > 0.6 * LEAST_PACE else 2.0
     elif ring.pace < max(LEAST_PACE, (0.2 if is_alike else 0.6) * recalled):
@@ -84,8 +83,13 @@ def _needed(ring: Ring, seen: Seen, now: int, standard: float, is_alike: bool) -
     elif is_alike and 2 * ring.pace > recalled > LEAST_PACE:
         needed = max(_KNOWN_QUALITY, standard - 0.35)
     else:
-        needed = max(_NEW_QUALITY, 0.75 * standard) + 0.6 * slowness
-    return needed + 0.7 * slowness - ring.belief * (0.15 if ring.belief > 0 else 0.6)
+        needed = max(_NEW_QUALITY, 0.75 * standard)
+    return needed + 0.7 * _slowness(ring) - ring.belief * (0.15 if ring.belief > 0 else 0.6)
+
+
+@kernel
+def _slowness(ring: Ring) -> float:
+    return max(1 - ring.pace / _SURE_PACE, 0)
 
 
 @kernel

@@ -118,7 +118,7 @@ def _measured(frame: Image, older: Image, nearer: Image, inside: Image) -> _Blob
     short, long = 2 * np.sqrt(np.linalg.eigvalsh(spread).clip(1e-6))
     if not (short > SMALLEST_PX and short < LARGEST_PX and long < _LONGEST_BLUR * short):
         return None
-    offsets = np.stack(np.indices(cover.shape)[::-1], -1) - centre
+    offsets = np.moveaxis(np.indices(cover.shape)[::-1], 0, -1) - centre
     distance = np.sqrt(((offsets @ np.linalg.inv(spread)) * offsets).sum(-1)) / 2
     ellipse = (0.5 + (1 - distance) * short).clip(0, 1)
     misfit = abs(cover - ellipse).sum() / area + 0.1 * (long / short - 1)

@@ -19,6 +19,9 @@ _FAMILIAR_SHARE, _LEAST_VARIANCE = 0.9, 1e-3
 class RingNetwork(nn.Module):
     """The pattern turns with the ring's motion and scales with it, so dense layers suffice."""
 
+    usual: torch.Tensor
+    whitening: torch.Tensor
+
     def __init__(self, width: int = 48) -> None:
         super().__init__()
         self.architecture: dict[str, Any] = {"width": width}

@@ -61,12 +61,14 @@ def follow(
         while i < len(t) and t[i] < now:
             # Later events only sharpen the fit, so unconfirmed rings do without them.
             near = strips[X, x[i] // _STRIP_PX] & strips[Y, y[i] // _STRIP_PX]
-            first, number = np.int64(is_first[i]), 0
+            first, number = 1 if is_first[i] else 0, 0
             takers = np.int64(near) & (confirmed | -first)
             while takers >> number:
                 if takers >> number & 1:
                     ms = (t[i] - now) / 1000
-                    fit.observe(rings[number], float(x[i]), float(y[i]), ms, np.int64(p[i]), first)
+                    fit.observe(
+                        rings[number], float(x[i]), float(y[i]), ms, 1 if p[i] else 0, first
+                    )
                 number += 1
             i += 1
         if i == len(t) and until < now:
