@@ -9,6 +9,7 @@ from evdata.core.stage import (
     Names,
     Options,
     Pairs,
+    PngPath,
     RecordingOptions,
     RigName,
     Scope,
@@ -41,7 +42,7 @@ class Calibrate(DatasetOptions):
     """The WIDTHxHEIGHT of tracked cameras that neither the recording nor the rig knows."""
     rig: RigName | None = None
     """The rig's name, if not the recording's own. The recording is then tied to it."""
-    plot: LocalPath | None = None
+    plot: PngPath | None = None
     """A PNG file for a picture of each camera's coverage and errors."""
 
 

@@ -25,8 +25,6 @@ _STAGE = "calibrate"
 
 
 def calibrate(dataset: Dataset, options: Calibrate) -> Outcome:
-    if options.plot and options.plot.suffix.lower() != ".png":
-        raise FormatError(f"--plot writes a PNG, and {options.plot} is not named as one")
     if options.tracks and options.recording not in dataset:
         recording = Recording(dataset, check_name("recording", options.recording))
     else:

@@ -50,6 +50,12 @@ def _as_pairs(value: Any) -> Any:
     return dict(item.split("=", 1) for item in items)
 
 
+def _check_png(path: Path) -> Path:
+    if path.suffix.lower() != ".png":
+        raise ValueError("it will be a PNG; end its name with .png")
+    return path
+
+
 SCHEDULER_HELP = "The address of a Dask scheduler, whose workers then take one recording each."
 
 Text = Annotated[str, BeforeValidator(_as_text)]
@@ -64,6 +70,7 @@ Pairs = Annotated[
 """A mapping, or `KEY=VALUE` strings."""
 LocalPath = Annotated[Path, AfterValidator(Path.expanduser)]
 """Provenance records such a file's name and content, never its folder."""
+PngPath = Annotated[LocalPath, AfterValidator(_check_png)]
 RigName = Annotated[str, AfterValidator(partial(check_name, "rig"))]
 
 

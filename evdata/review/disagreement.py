@@ -1,6 +1,7 @@
 """Where a trained model's boxes contradict the labels."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from evdata.core.boxes import corners, iou
@@ -8,12 +9,12 @@ from evdata.core.camera import Floats
 from evdata.core.labels import Labels
 from evdata.core.samples import Rows
 from evdata.represent import Histogram
+from evdata.represent.visibility import MIN_EVENTS, has_events
 from evdata.review.agreement import HIT_IOU
 from evdata.store.events.windows import Cut
 from evdata.store.recording import Recording
 
-_MODEL_STAGES = "label detect", "predict drone"
-_WINDOW_US, _VISIBLE_EVENTS = 33_333, 10
+_WINDOW_US = 33_333
 _MISS_WEIGHT = 0.25
 """A model overlooks things more often than it invents them. Its own boxes weigh their score."""
 
@@ -21,9 +22,8 @@ _MISS_WEIGHT = 0.25
 def disagreements(recording: Recording, name: str, labels: Labels) -> Floats:
     """At each instant of a set on events, about how many boxes the models' sets dispute."""
     found = []
-    for other in recording.labels if labels.stream in recording.names("events") else ():
-        made = recording.record.provenance.get(f"labels/{other}")
-        if other == name or not made or made.stage not in _MODEL_STAGES:
+    for other in recording.labels:
+        if other == name or not recording.labels.is_from_event_model(other):
             continue
         opinion = recording.labels.own(other)
         if opinion.stream == labels.stream and not recording.labels.stale(other):
@@ -50,10 +50,9 @@ def _against(recording: Recording, labels: Labels, opinion: Labels) -> Floats:
     return counts
 
 
-def _are_visible(recording: Recording, stream: str, boxes: Rows, t: int) -> list[bool]:
+def _are_visible(recording: Recording, stream: str, boxes: Rows, t: int) -> NDArray[np.bool_]:
     """A drone that hovers gives no events, so a model that misses it says nothing of its label."""
     window = Cut(_WINDOW_US).at(
         recording.events(stream), int(recording.clock(stream).to_recording(t))
     )
-    counts, edges = window.render(Histogram()), np.rint(corners(boxes)).astype(int).clip(0)
-    return [counts[:, y0:y1, x0:x1].sum() >= _VISIBLE_EVENTS for x0, y0, x1, y1 in edges]
+    return has_events(window.render(Histogram()), corners(boxes), MIN_EVENTS)

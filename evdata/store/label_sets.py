@@ -70,6 +70,12 @@ class LabelSets(Mapping[str, Labels]):
         is_view = source != name and name not in list(self) and len(self.reviewed_spans(source))
         return source if is_view else name
 
+    def is_from_event_model(self, name: str) -> bool:
+        record = self._recording.record
+        made = record.provenance.get(f"labels/{name}")
+        is_detected = made is not None and made.stage in ("label detect", "predict drone")
+        return is_detected and record.streams[record.labels[name].stream].kind == "events"
+
     def own_edits(self, name: str) -> Labels | None:
         """Only what people wrote, in the stream's own time."""
         layer = self._recording.record.edits.get(name)

@@ -15,7 +15,7 @@ from evdata.core.model import digest
 from evdata.core.rig import Rig
 from evdata.core.samples import ROW_TYPES, Image, Kind, Rows
 from evdata.store.label_sets import LabelSets
-from evdata.store.records import RecordingRecord
+from evdata.store.records import Block, RecordingRecord
 from evdata.store.track_sets import TrackSets
 
 if TYPE_CHECKING:
@@ -81,6 +81,11 @@ class Recording(Mapping[str, Any]):
     def split(self) -> str | None:
         """`train`, `val` or `test`; joined by `+` where the recording is split in time."""
         return "+".join(block.split for block in self.record.split) or None
+
+    def block(self, split: str | None) -> Block | None:
+        """The stretch that is in a split, if any is. With no split named, all of the recording."""
+        blocks = self.record.split if split else [Block(split="train")]
+        return next((block for block in blocks if split in (None, block.split)), None)
 
     @property
     def is_calibration_take(self) -> bool:

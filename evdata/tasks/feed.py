@@ -46,6 +46,11 @@ class Feed(ABC):
     skipped = 0
     """How many windows were passed over to keep up with a live device."""
 
+    @property
+    def lost(self) -> int:
+        """How many of a device's events were dropped before the model saw them."""
+        return 0
+
     @abstractmethod
     def packets(self) -> Iterator[tuple[str, Events]]:
         """Every camera's events as they come, some milliseconds at a time."""

@@ -51,7 +51,6 @@ class LiveFeed(Feed):
 
     @property
     def lost(self) -> int:
-        """How many events were dropped before the model saw them."""
         return sum(self._reader.lost[name] for name in self.cameras)
 
     def packets(self) -> Iterator[tuple[str, Events]]:

@@ -16,7 +16,6 @@ from evdata.represent.checks import check_duration
 from evdata.store.dataset import Dataset
 from evdata.store.events.stream import EventStream
 from evdata.store.recording import Recording
-from evdata.store.records import Block
 from evdata.tasks.timeline import regular_times
 
 _SPLITS = ("train", "val", "test")
@@ -79,7 +78,7 @@ class Samples(Sequence[Sample]):
         return {
             r.name: digest([r.fingerprint(f"streams/{labels.stream}"), block.t0, block.t1])
             for r, labels in zip(self._recordings, self._labels, strict=True)
-            for block in [_block(r, self._split)]
+            if (block := r.block(self._split))
         }
 
     @property
@@ -140,7 +139,7 @@ class Samples(Sequence[Sample]):
 def _members(dataset: Dataset, split: str | None) -> list[Recording]:
     if split is None:
         return [r for r in dataset.values() if not r.is_calibration_take]
-    return [r for r in dataset.values() if any(block.split == split for block in r.record.split)]
+    return [r for r in dataset.values() if r.block(split)]
 
 
 def _usable_labels(recording: Recording, label_set: str | None) -> Labels:
@@ -159,14 +158,11 @@ def _usable_labels(recording: Recording, label_set: str | None) -> Labels:
     return labels
 
 
-def _block(recording: Recording, split: str | None) -> Block:
-    return next((b for b in recording.record.split if b.split == split), Block(split="train"))
-
-
 def _times_in(
     recording: Recording, split: str | None, labels: Labels, every_us: float | None
 ) -> Times:
-    block, times = _block(recording, split), labels.times
+    block, times = recording.block(split), labels.times
+    assert block
     if every_us is not None:
         times = regular_times(times, recording.events(labels.stream).span, every_us)
     first = 0 if block.t0 is None else np.searchsorted(times, block.t0)

@@ -27,7 +27,8 @@ class Lesson(NamedTuple):
     streams: list[str]
 
     def found(self, weights: Path | None) -> dict[str, Rows]:
-        block, found = next(b for b in self.recording.record.split if b.split == "train"), {}
+        block, found = self.recording.block("train"), {}
+        assert block
         for name in self.streams:
             rows = corrected(self.recording, name, sightings(self.recording, name, weights))
             first = 0 if block.t0 is None else rows["t"].searchsorted(block.t0)

@@ -17,7 +17,7 @@ from evdata.tasks.ball.lessons import Lesson, learn_filter, lessons_in
 from evdata.tasks.ball.see import judge, network
 from evdata.tasks.ball.see.detector import SLICE_US
 from evdata.tasks.ball.see.learning import train_network
-from evdata.tasks.ball.see.truth import CLASS, Labelled, block_of, labelled_in
+from evdata.tasks.ball.see.truth import CLASS, Labelled, labelled_in
 from evdata.tasks.ball.stages import TrainBall
 from evdata.tasks.checkpoint import Checkpoint
 from evdata.tasks.run import Run
@@ -28,7 +28,7 @@ _NO_FLIGHT = "two calibrated cameras with a world frame, or a stream of position
 @team.joined()
 def train(dataset: Dataset, options: TrainBall) -> Outcome:
     labelled = [] if options.only == "filter" else _labelled(dataset, "train", options.labels)
-    members = [recording for recording in dataset.values() if block_of(recording, "train")]
+    members = [recording for recording in dataset.values() if recording.block("train")]
     lessons, reasons = ([], []) if options.only == "network" else lessons_in(members)
     notes = _check(dataset, members, options, labelled, lessons, reasons)
     run = Run("ball", dataset, options, _fingerprint(labelled, lessons))

@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 from evdata.core.boxes import centres, corners
 from evdata.core.camera import Floats
 from evdata.represent import Histogram
-from evdata.tasks.drone.frames import MIN_EVENTS
+from evdata.represent.visibility import MIN_EVENTS, has_events
 from evdata.tasks.drone.regions import CELL, active_cells
 from evdata.tasks.loading.augment import Augment
 from evdata.tasks.loading.batches import Item, Key
 from evdata.tasks.loading.parcel import Parcel
 from evdata.tasks.loading.steps import Steps
-from evdata.tasks.visibility import has_events
 
 _MIN_SHARE_IN_CROP = 0.5
 

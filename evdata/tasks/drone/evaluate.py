@@ -7,70 +7,59 @@ from typing import Any
 
 from evdata.core import progress
 from evdata.core.boxes import corners
-from evdata.core.errors import FormatError, NotReadyError
-from evdata.core.model import digest
+from evdata.core.errors import ConflictError, NotReadyError
 from evdata.formats import run_folder
-from evdata.formats.files import fingerprint
 from evdata.represent import Histogram
+from evdata.represent.visibility import MIN_EVENTS, has_events
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.events.windows import Cut
 from evdata.tasks.drone.detector import Detector
-from evdata.tasks.drone.frames import MIN_EVENTS, Framing
+from evdata.tasks.drone.frames import Framing
 from evdata.tasks.drone.gallery import Gallery
 from evdata.tasks.drone.metrics import SIZES, MeanAveragePrecision
 from evdata.tasks.drone.shake import SteadySamples
 from evdata.tasks.drone.stages import EvalDrone, is_onnx
 from evdata.tasks.samples import Sample, Samples
-from evdata.tasks.visibility import has_events
+from evdata.tasks.scoring import KeptScores, held_out_split
 
 _MIN_SCORE = 0.001
 _LISTED = 12
 
 
 def evaluate(dataset: Dataset, options: EvalDrone) -> Outcome:
-    if options.gallery and options.gallery.suffix.lower() != ".png":
-        raise FormatError(f"the gallery {options.gallery} will be a PNG; end its name with .png")
-    path = run_folder.checkpoint_path(options.weights)
-    detector = _open(path, options.skip_empty)
-    card = detector.card
-    has_test = any(block.split == "test" for r in dataset.values() for block in r.record.split)
-    split = options.split or ("test" if has_test else "val")
+    detector = _open(run_folder.checkpoint_path(options.weights), options.skip_empty)
+    card, split = detector.card, options.split or held_out_split(dataset)
     label_set = options.labels or card.label_set
     samples = samples_for(detector.framing, dataset, split, label_set, card.classes).require_some()
     if split != "train":
         card.require_unseen(samples.contents)
+    if label_set and not options.labels:
+        _require_independent(dataset, samples.names, label_set)
 
-    made_from = digest(
-        [fingerprint(path), samples.fingerprint, split, label_set, options.skip_empty]
-    )
-    # Only a run's own folder keeps scores.
-    is_run = path.name == run_folder.CHECKPOINT and run_folder.read_card(path.parent) is not None
-    scores = run_folder.read_scores(path.parent) if is_run else {}
-    picture = options.gallery or (path.parent / run_folder.GALLERY if is_run else None)
-    is_current = scores.get("fingerprint") == made_from and not options.gallery
-    if not is_current:
-        gallery = Gallery(card.window_us, card.classes)
-        scores = score(detector, progress.track(samples, "score"), card.classes, gallery)
-        if "map50" not in scores:
-            raise NotReadyError(
-                f"the {split} split has no box of {', '.join(card.classes)} with {MIN_EVENTS} "
-                "events or more; check its labels with `evdata report`"
-            )
-        scores |= {"split": split, "labels": label_set, "worst": gallery.facts()}
-        if options.gallery:
-            gallery.write(options.gallery)
-        if is_run:
-            gallery.write(path.parent / run_folder.GALLERY)
-            scores["fingerprint"] = made_from
-            run_folder.write_json(path.parent / run_folder.SCORES, scores)
-    shown = picture if picture and picture.exists() else None
-    facts = scores | {"gallery": shown and str(shown)}
-    return Outcome(_summary(scores, shown), facts, unchanged=is_current)
+    kept = KeptScores(options.weights, samples.fingerprint, split, label_set, options.skip_empty)
+    pictures = kept.places_for(run_folder.GALLERY, options.gallery)
+    if not options.gallery and (scores := kept.current()):
+        return _outcome(scores, pictures, unchanged=True)
+    gallery = Gallery(card.window_us, card.classes)
+    scores = score(detector, progress.track(samples, "score"), card.classes, gallery)
+    if "map50" not in scores:
+        raise NotReadyError(
+            f"{split or 'the dataset'} has no box of {', '.join(card.classes)} with {MIN_EVENTS} "
+            "events or more; check its labels with `evdata report`"
+        )
+    for path in pictures:
+        gallery.write(path)
+    scores |= {"split": split or "all", "labels": label_set, "worst": gallery.facts()}
+    return _outcome(kept.keep(scores), pictures, unchanged=False)
 
 
 def samples_for(
-    framing: Framing, dataset: Dataset, split: str, labels: str | None, classes: Sequence[str]
+    framing: Framing,
+    dataset: Dataset,
+    split: str | None,
+    labels: str | None,
+    classes: Sequence[str],
 ) -> Samples:
     return (SteadySamples if framing.steady else Samples)(dataset, split, labels, classes)
 
@@ -121,7 +110,18 @@ def _open(path: Path, skip_empty: bool) -> Detector:
     return Detector.of(Network.of(checkpoint).infer, checkpoint.card, skip_empty)
 
 
-def _summary(scores: dict[str, Any], gallery: Path | None) -> str:
+def _require_independent(dataset: Dataset, recordings: list[str], label_set: str) -> None:
+    for name in recordings:
+        labels = dataset[name].labels
+        if labels.is_from_event_model(label_set) and labels.own_edits(label_set) is None:
+            raise ConflictError(
+                f"an event model wrote the labels of {name}, so a score would flatter it; review "
+                f"them, or give --labels {label_set} to score against them as they are"
+            )
+
+
+def _outcome(scores: dict[str, Any], pictures: list[Path], unchanged: bool) -> Outcome:
+    gallery = next((str(path) for path in pictures if path.exists()), None)
     headline = (
         "mAP50 {map50:.3f}, mAP50-95 {map50_95:.3f}, centre-hit AP {centre_ap:.3f} on {split}: "
         "{frames:,} frames, {boxes:,} boxes, and {ignored_boxes:,} ({ignored_share:.1%}) ignored "
@@ -134,4 +134,5 @@ def _summary(scores: dict[str, Any], gallery: Path | None) -> str:
             worst_first = sorted(scored, key=lambda pair: pair[1])
             listed = ", ".join(f"{name} {value:.3f}" for name, value in worst_first[:_LISTED])
             lines.append(f"mAP50 by {kind}, lowest first: {listed}")
-    return "\n".join(lines + [f"worst errors: {gallery}"] * bool(gallery))
+    lines += [f"worst errors: {gallery}"] * bool(gallery)
+    return Outcome("\n".join(lines), scores | {"gallery": gallery}, unchanged=unchanged)

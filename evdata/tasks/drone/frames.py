@@ -17,8 +17,6 @@ Scaling = Literal["log", "none", "byte"]
 """How a network takes a frame's values: as log(1 + v), as they are, or divided by 255."""
 
 DEFAULT_WINDOW_US = 33_333
-MIN_EVENTS = 10
-"""A box with fewer events, such as a hovering drone's, counts neither for nor against a model."""
 
 _ANY_SENSOR = 1, 1
 # Most counts are 1 to 3, which ultralytics' division by 255 would erase.

@@ -87,7 +87,7 @@ def _outcome(
     facts: dict[str, Any] = {
         "frames": frames,
         "dropped_frames": feed.skipped,
-        "lost_events": getattr(feed, "lost", 0),
+        "lost_events": feed.lost,
         "tracks": tracks,
         "frame_ms": {"median": round(median, 2), "p99": round(slow, 2)},
         "notes": [watch.steadier.note] if watch.steadier else [],

@@ -3,7 +3,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from evdata.core.stage import DatasetOptions, LocalPath, Scope, Stage
+from evdata.core.stage import DatasetOptions, LocalPath, PngPath, Scope, Stage
 from evdata.tasks.options import DeployOptions, TrainOptions
 
 _PAPER = {"model": "yolov5n", "batch_size": 16, "learning_rate": 0.01}
@@ -51,12 +51,12 @@ class EvalDrone(DatasetOptions):
     weights: LocalPath
     """A checkpoint, an ONNX file, or the --out folder of `train`."""
     split: Literal["train", "val", "test"] | None = None
-    """By default test if there is one, else val."""
+    """By default test if there is one, else val, or everything in a dataset with no split."""
     labels: str | None = None
     """The label set to score against. By default the one that was learnt."""
     skip_empty: bool = True
     """Run the network on whole frames, and not only where there is more than noise."""
-    gallery: LocalPath | None = None
+    gallery: PngPath | None = None
     """The PNG file for the worst errors. By default errors.png in a run's folder."""
 
     def extras(self) -> tuple[str, ...]:

@@ -17,11 +17,11 @@ from evdata.core.samples import Rows
 from evdata.represent import Histogram, Representation
 from evdata.represent.checks import check_whole
 from evdata.represent.filters import Filter
+from evdata.represent.visibility import has_events
 from evdata.store.events.windows import Align, Cut, Window
 from evdata.tasks.loading.augment import Augment, Sensor
 from evdata.tasks.loading.batches import Item, Key, Order, Share, collate
 from evdata.tasks.samples import Sample, Samples
-from evdata.tasks.visibility import has_events
 
 DEFAULT_DURATION_US = 33_333
 

@@ -39,6 +39,7 @@ class _CentreOfMass(torch.nn.Module):
 def write_model(path, **framing):
     card = Card(
         task="drone",
+        label_set="events",
         classes=["square"],
         **Framing(margin=32, **framing).card_fields(),
         **dict.fromkeys(["dataset_tags", "train_recordings", "train_content"], ()),

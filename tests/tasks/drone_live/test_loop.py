@@ -52,6 +52,14 @@ def test_a_model_never_writes_the_labels_that_it_is_scored_against(filmed, model
     assert sets == {"take": ["events"], "held": ["events.model"]}
 
 
+def test_scoring_refuses_a_models_labels_unless_they_are_named(dataset, clip, model):
+    stages.ingest(dataset, "take", [clip])
+    stages.label_detect(dataset, detector=f"events:{model}")
+    with pytest.raises(EvdataError, match="an event model wrote the labels of take"):
+        stages.eval_drone(dataset, weights=model)
+    assert stages.eval_drone(dataset, weights=model, labels="events")["map50"] > 0.95
+
+
 def test_disputed_clips_go_first_and_the_labels_stay(filmed, model):
     clip = np.arange(24) // 4
     store_labels(filmed, kept=clip != 4, shift=np.where(clip == 2, 30, 0), doubt=clip == 0)

@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from evdata.core import progress
-from evdata.core.errors import FormatError, NotReadyError, one_line
-from evdata.core.model import Size, digest
+from evdata.core.errors import NotReadyError, one_line
+from evdata.core.model import Size
 from evdata.core.samples import Rows
 from evdata.core.words import counted
-from evdata.formats import run_folder
-from evdata.formats.files import fingerprint
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.recording import Recording
@@ -26,7 +24,8 @@ from evdata.tasks.ball.see.frames import FrameDetector
 from evdata.tasks.ball.see.judge import card_of, load_judge
 from evdata.tasks.ball.see.metrics import DetectionScores, table
 from evdata.tasks.ball.see.stages import EvalBall
-from evdata.tasks.ball.see.truth import Labelled, block_of, labelled_in
+from evdata.tasks.ball.see.truth import Labelled, labelled_in
+from evdata.tasks.scoring import KeptScores, held_out_split
 
 _IN_3D = "events", "frames"
 _WARM_UP_EVENTS = 50_000
@@ -42,43 +41,26 @@ _BASELINES: dict[str, Callable[[Size], Any]] = {
 
 
 def evaluate(dataset: Dataset, options: EvalBall) -> Outcome:
-    if options.plot and options.plot.suffix.lower() != ".png":
-        raise FormatError(f"the plot {options.plot} will be a PNG; end its name with .png")
-    split = options.split or _default_split(dataset)
+    split = options.split or held_out_split(dataset)
     chosen = dataset.select(options.recording, options.where)
-    recordings = [r for r in chosen if block_of(r, split) and not r.is_calibration_take]
-    card, weights = card_of(options.weights), options.weights
+    recordings = [r for r in chosen if r.block(split) and not r.is_calibration_take]
+    card = card_of(options.weights)
     if card and split != "train":
         # A recording that is split in time is both trained on and scored.
         for recording in (r for r in recordings if len(r.record.split) < 2):
             for stream in recording.record.streams.values():
                 card.require_unseen({recording.name: stream.content})
 
-    # Only a run's own folder keeps scores.
-    run = weights if weights and weights.is_dir() and run_folder.read_card(weights) else None
-    settings = (
+    settings, names = (
         options.model_dump(include={"labels", "methods"}),
-        split,
         [r.name for r in recordings],
     )
-    made_from = run and digest(
-        [fingerprint(run / run_folder.CHECKPOINT), dataset.root.content, settings]
-    )
-    facts = run_folder.read_scores(run) if run else {}
-    is_current = bool(run) and facts.get("fingerprint") == made_from and not options.plot
-    if not is_current:
-        plots = [path for path in (options.plot, run and run / PLOT) if path]
-        facts = _scored(recordings, split, options, FlightScores(Tuning.of(card)), plots)
-        if run:
-            run_folder.write_json(
-                run / run_folder.SCORES, facts := facts | {"fingerprint": made_from}
-            )
-    return Outcome(_report(facts), facts, unchanged=is_current)
-
-
-def _default_split(dataset: Dataset) -> str | None:
-    splits = {block.split for r in dataset.values() for block in r.record.split}
-    return ("test" if "test" in splits else "val") if splits else None
+    kept = KeptScores(options.weights, dataset.root.content, split, names, settings)
+    if not options.plot and (facts := kept.current()):
+        return Outcome(_report(facts), facts, unchanged=True)
+    flights, plots = FlightScores(Tuning.of(card)), kept.places_for(PLOT, options.plot)
+    facts = kept.keep(_scored(recordings, split, options, flights, plots))
+    return Outcome(_report(facts), facts)
 
 
 def _scored(
@@ -104,7 +86,7 @@ def _scored(
             except NotReadyError as error:
                 notes.append(f"no 3D scores for {recording.name}: {one_line(error)}")
         for name in recording.names("positions"):
-            block, (start, stop) = block_of(recording, split), recording[name].span
+            block, (start, stop) = recording.block(split), recording[name].span
             assert block
             rows = recording[name].window(block.t0 or start, block.t1 or stop)
             flights.add(recording, "positions", {name: rows})

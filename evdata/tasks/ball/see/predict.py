@@ -58,7 +58,7 @@ def predict(options: PredictBall) -> Outcome:
             _write_csv(draft, found)
     if failure:
         raise failure
-    lost = getattr(feed, "lost", 0) + (live.skipped if live else 0)
+    lost = feed.lost + (live.skipped if live else 0)
     return _outcome(found, _in_3d(feed, found, tuning, options.plane), lost, options)
 
 

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from evdata.core.errors import suggest
-from evdata.core.stage import LocalPath, Names, RecordingOptions, Scope, Stage
+from evdata.core.stage import LocalPath, Names, PngPath, RecordingOptions, Scope, Stage
 from evdata.tasks.options import DeployOptions, PredictOptions
 
 METHODS = "events", "frames", "median", "particles", "hough"
@@ -45,7 +45,7 @@ class EvalBall(RecordingOptions):
     simulator's truth, else each camera's own set."""
     methods: Annotated[Names, AfterValidator(_known_methods)] = Field(list(METHODS), min_length=1)
     """Some of events (the pipeline), frames, median, particles and hough (OpenCV's)."""
-    plot: LocalPath | None = None
+    plot: PngPath | None = None
     """Write the 3D errors and uncertainties to this PNG file. A run's folder gets it anyway."""
 
     def extras(self) -> tuple[str, ...]:

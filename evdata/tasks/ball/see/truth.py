@@ -13,7 +13,6 @@ from evdata.core.events import Events
 from evdata.core.labels import Labels
 from evdata.core.samples import Rows, Times
 from evdata.store.recording import Recording
-from evdata.store.records import Block
 from evdata.tasks.ball.fly.triangulation import circles_at
 
 CLASS = "ball"
@@ -51,17 +50,11 @@ class Labelled(NamedTuple):
         return Truth(self.recording.labels[self.name])
 
 
-def block_of(recording: Recording, split: str | None) -> Block | None:
-    """The stretch that is in a split. With no split named, all of it."""
-    blocks = recording.record.split if split else [Block(split="train")]
-    return next((block for block in blocks if split in (None, block.split)), None)
-
-
 def labelled_in(
     recording: Recording, kind: str, split: str | None, name: str | None = None
 ) -> list[Labelled]:
     """For each camera of a kind: the set NAME.STREAM or NAME, by default the truth or its own."""
-    block, found = block_of(recording, split), []
+    block, found = recording.block(split), []
     for stream in (n for n, each in recording.record.streams.items() if each.kind == kind):
         names = (f"{name}.{stream}", name) if name else (f"truth.{stream}", stream)
         known = [n for n in names if n in recording.labels and recording.labels[n].stream == stream]

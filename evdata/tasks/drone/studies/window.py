@@ -8,19 +8,18 @@ from evdata.core.boxes import corners
 from evdata.core.errors import NotReadyError
 from evdata.core.words import counted
 from evdata.represent import Histogram
+from evdata.represent.visibility import MIN_EVENTS, has_events
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.events.windows import Cut
 from evdata.tasks.drone.detector import Detector
 from evdata.tasks.drone.evaluate import samples_for
-from evdata.tasks.drone.frames import MIN_EVENTS
 from evdata.tasks.drone.metrics import MeanAveragePrecision
 from evdata.tasks.drone.stages import TrainDrone
 from evdata.tasks.drone.studies.results import Row, panels, results
 from evdata.tasks.drone.studies.stages import StudyWindow
 from evdata.tasks.drone.train import train
 from evdata.tasks.samples import Sample, Samples
-from evdata.tasks.visibility import has_events
 
 _SPLIT = "val"
 """The study chooses a setting, which a test split must have no say in."""

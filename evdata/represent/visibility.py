@@ -5,6 +5,9 @@ from numpy.typing import NDArray
 
 from evdata.core.camera import Floats
 
+MIN_EVENTS = 10
+"""A box with fewer events, such as a hovering drone's, counts neither for nor against a model."""
+
 
 def has_events(counts: NDArray[np.uint8], edges: Floats, least: int) -> NDArray[np.bool_]:
     pixels = np.maximum(np.rint(edges), 0).astype(int).tolist()
