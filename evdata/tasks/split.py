@@ -54,7 +54,7 @@ def split(dataset: Dataset, options: Split) -> Outcome:
 
 
 def _groups(recordings: list[Recording], key: str | None) -> list[_Group]:
-    """Recordings that share the key's value, or any camera data, belong together."""
+    """Recordings that share the key's value, or any camera data or positions, belong together."""
     if key is not None and (lacking := [r for r in recordings if key not in r.meta]):
         if len(lacking) == len(recordings):
             raise not_found("metadata key", key, sorted({k for r in recordings for k in r.meta}))
@@ -78,7 +78,8 @@ def _groups(recordings: list[Recording], key: str | None) -> list[_Group]:
 
 
 def _contents(recording: Recording) -> list[str]:
-    return [stream.content for stream in recording.record.streams.values() if stream.size]
+    streams = recording.record.streams.values()
+    return [stream.content for stream in streams if stream.size or stream.kind == "positions"]
 
 
 def _named(recordings: list[Recording], options: Split) -> dict[str, SplitName]:

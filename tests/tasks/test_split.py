@@ -56,6 +56,14 @@ def test_one_recording_under_two_names_cannot_cross_splits(dataset):
     assert sides(dataset) == {"a": "val", "copy": "val", "b": "train"}
 
 
+def test_one_measured_flight_under_two_names_cannot_cross_splits(dataset, tmp_path):
+    (tmp_path / "a.csv").write_text("t,x,y,z\n0.01,0,0,0.3\n0.02,0.05,0,0.31\n0.03,0.1,0,0.32\n")
+    for name in ("a", "copy"):
+        stages.ingest(dataset, name, [tmp_path / "a.csv"])
+    with pytest.raises(EvdataError, match="same data"):
+        stages.split(dataset, val="a", test="copy")
+
+
 def test_a_lone_recording_is_split_in_time_with_a_gap(dataset):
     add(dataset, "only", 0)
     evdata.open(dataset)["only"].write_labels(
