@@ -1,4 +1,4 @@
-"""Follows every circle that may be the ball, and reports the best one in each tick."""
+"""Follows every circle that may be the ball, and reports the best of them in each tick."""
 
 from typing import Any, NamedTuple, Self
 

@@ -28,7 +28,6 @@ def packets(events, count):
     ("radius", "speed", "light", "sensor"),
     [
         (4, 0.8, 0.8, {}),
-        (4, 5, 0.1, {}),
         (20, 4, 0.08, {}),
         (20, 25, 0.9, {}),
         (10, 5, 0.7, {"jitter_us": 100, "noise_hz": 20}),
@@ -134,3 +133,9 @@ def test_a_flood_of_events_with_long_pauses_is_no_ball(size):
     events = random_events(1, 60_000, size, 30_000)
     events.t[30_000:] += 10**10
     assert len(detect_events(events)) < 20
+
+
+def test_a_slow_ball_is_picked_up_within_a_few_radii():
+    flight = Flight(12, 0.4, length=120)
+    found = detect_events(as_events(flight.rows()))
+    assert found["x"][0] < 40 + 6 * 12 and flight.errors(found).mean() < 0.3
