@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from evdata.store.dataset import open as open
     from evdata.store.recording import Recording as Recording
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Resolved on first use, so that `import evdata` loads nothing heavy.
 _HOMES = {

@@ -11,7 +11,7 @@ class Run(Options):
     """Run a recipe, skipping the steps whose inputs and options are unchanged."""
 
     recipe: Text
-    """A YAML file, or the name of a shipped recipe, such as drone, drone-sim or record-sim."""
+    """A YAML file, or the name of a shipped recipe, such as drone, avoid, ball or drone-sim."""
     params: Pairs = {}
     """The recipe's parameters, as KEY=VALUE."""
     scheduler: str | None = Field(None, description=SCHEDULER_HELP)

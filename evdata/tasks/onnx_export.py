@@ -32,7 +32,7 @@ def to_onnx(
     """Trace a network on example `inputs`. `free_axes` names the axes whose length may vary."""
     traced = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        # The tracer is many times quicker than torch.export, and writes no source paths.
+        # Unlike torch.export, the tracer needs no further package and writes no source paths.
         torch.onnx.export(
             network.eval(),
             tuple(inputs.values()),
