@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from evdata.core.jit import kernel
 
 Points = NDArray[np.int32]
-"""(n, 3): x, y, and how many microseconds ago the pixel fired, oldest first."""
+"""(3, n): x, y, and how many microseconds ago the pixel fired, oldest first."""
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom."""
 Edges = NDArray[np.float32]
@@ -28,17 +28,9 @@ def edges_in(points: Points, box: Box, age_us: int) -> tuple[Edges, NDArray[np.i
     # A bit for each pixel of the window's row, so that a window is a few look-ups.
     rows = np.zeros((height + 2 * _REACH, width + 2 * _REACH), np.uint8)
     starts = np.zeros(across * (height // _BUCKET_PX + 1) + 1, np.int64)
-    kept, within, count = np.empty(len(points), np.int64), 0, 0
-    is_within = np.empty(len(points), np.bool_)
-    for i in range(len(points)):
-        x, y, age = points[i, 0], points[i, 1], points[i, 2]
-        is_within[i] = (x >= box[0]) & (x < box[2]) & (y >= box[1]) & (y < box[3]) & (age <= age_us)
-    for i in range(len(points) - 1, -1, -1):
-        if is_within[i]:
-            kept[within] = i
-            within += 1
-    for i in kept[:within]:
-        x, y = points[i, 0] - box[0], points[i, 1] - box[1]
+    kept, count = _within(points, box, age_us), 0
+    for i in kept:
+        x, y = points[0, i] - box[0], points[1, i] - box[1]
         if not rows[y + _REACH, x + _REACH] >> _REACH & 1:
             for bit in range(2 * _REACH + 1):
                 rows[y + _REACH, x + 2 * _REACH - bit] |= 1 << bit
@@ -47,7 +39,7 @@ def edges_in(points: Points, box: Box, age_us: int) -> tuple[Edges, NDArray[np.i
             count += 1
     starts, edges = np.cumsum(starts), np.zeros((count, 5), np.float32)
     for i in kept[:count]:
-        x, y = points[i, 0] - box[0], points[i, 1] - box[1]
+        x, y = points[0, i] - box[0], points[1, i] - box[1]
         n = sx = sy = sxx = sxy = syy = 0
         for dy in range(-_REACH, _REACH + 1):
             bits = rows[y + _REACH + dy, x + _REACH]
@@ -58,13 +50,37 @@ def edges_in(points: Points, box: Box, age_us: int) -> tuple[Edges, NDArray[np.i
         bucket = y // _BUCKET_PX * across + x // _BUCKET_PX
         starts[bucket] -= 1
         row = starts[bucket]
-        edges[row, 0], edges[row, 1], edges[row, 2] = x, y, points[i, 2]
+        edges[row, 0], edges[row, 1], edges[row, 2] = x, y, points[2, i]
         stretch = np.sqrt((xx - yy) ** 2 + 4 * xy * xy)
         if n >= 3 and stretch > 0.25 * (xx + yy):
             cosine = (yy - xx) / stretch  # of twice the normal's angle
             edges[row, 3] = np.sqrt((1 + cosine) / 2) * (-1 if xy > 0 else 1)
             edges[row, 4] = np.sqrt((1 - cosine) / 2)
     return edges, starts
+
+
+@kernel
+def _within(points: Points, box: Box, age_us: int) -> NDArray[np.int64]:
+    """The newest first. The test runs on whole vectors, and its results are read eight at once."""
+    x, y, age = points[0], points[1], points[2]
+    left, top, right, bottom = (
+        np.int32(box[0]),
+        np.int32(box[1]),
+        np.int32(box[2]),
+        np.int32(box[3]),
+    )
+    is_in, oldest = np.zeros(len(x) // 8 * 8 + 8, np.uint8), np.int32(age_us)
+    for i in range(len(x)):
+        is_in[i] = (
+            (x[i] >= left) & (x[i] < right) & (y[i] >= top) & (y[i] < bottom) & (age[i] <= oldest)
+        )
+    groups, numbers, count = is_in.view(np.uint64), np.empty(len(is_in), np.int64), 0
+    for group in range(len(groups) - 1, -1, -1):
+        if groups[group]:
+            for i in range(8 * group + 7, 8 * group - 1, -1):
+                numbers[count] = i
+                count += is_in[i] != 0
+    return numbers[:count]
 
 
 @kernel

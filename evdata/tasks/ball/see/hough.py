@@ -1,4 +1,4 @@
-"""Hough circles among the lit pixels of a surface.
+"""Hough circles among the lit pixels of an event surface.
 
 Each pixel votes along its normal, for a few radii. A cell keeps the directions that its votes came
 from, not their number, so that long straight edges count for little. The cost follows the lit

@@ -54,7 +54,7 @@ class Outlines:
     def lit(self, t: int) -> Points:
         recent = Events.concatenate(self._recent, self._eros.size)
         points = _keep_lit(recent.columns, self._eros.at(recent.x, recent.y), t)
-        self._recent = [recent[: len(points)]]
+        self._recent = [recent[: points.shape[1]]]
         return points
 
 
@@ -71,9 +71,9 @@ def _narrow(marks: Keep, of_marked: Keep) -> None:
 def _keep_lit(events: tuple[NDArray[Any], ...], levels: NDArray[np.uint8], now: int) -> Points:
     """Move the events whose pixels are still lit to the front, and return them as points."""
     t, x, y, _ = events
-    points, count = np.empty((len(t), 3), np.int32), 0
+    points, count = np.empty((3, len(t)), np.int32), 0
     for i in range(len(t)):
         t[count], x[count], y[count] = t[i], x[i], y[i]
-        points[count, 0], points[count, 1], points[count, 2] = x[i], y[i], now - t[i]
+        points[0, count], points[1, count], points[2, count] = x[i], y[i], now - t[i]
         count += (levels[i] >= _LEAST_LEVEL) & (now - t[i] <= LONGEST_LIT_US)
-    return points[:count]
+    return points[:, :count].copy()

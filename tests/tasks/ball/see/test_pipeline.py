@@ -105,7 +105,7 @@ def test_hough_finds_a_circle_among_lines_anywhere_in_its_box():
         angles = np.linspace(0, 2 * np.pi, 200)
         ring = np.c_[x + radius * np.cos(angles), y + radius * np.sin(angles)].round()
         pixels = np.r_[np.c_[line, 0 * line + 99], np.c_[0 * line, line], ring]
-        points = np.c_[pixels, np.full(len(pixels), 500)].astype(np.int32)
+        points = np.c_[pixels, np.full(len(pixels), 500)].T.astype(np.int32, "C")
         best = find_circles(points, (0, 0, 200, 100), 1000, (3.0, 26.0))[0]
         assert best[:3] == pytest.approx((x, y, radius), abs=0.4)
         assert not len(find_circles(points, (0, 0, 200, 100), 100, (3.0, 26.0)))
