@@ -14,6 +14,7 @@ params:
   detector: motion
   classes: drone
   weights: null   # fine-tune from these
+  representation: null  # by default the histogram; stacked:bins=5, voxels, ...
   steps: null
   tag: null       # by default the next of v1, v2, ...
 
@@ -44,6 +45,7 @@ steps:
   - train drone:
       out: ${out}/run
       weights: ${weights}
+      representation: ${representation}
       steps: ${steps}
   - eval drone:
       weights: ${out}/run

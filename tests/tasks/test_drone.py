@@ -295,6 +295,15 @@ def test_the_paper_preset_is_yolov5n_on_whole_frames(takes, tmp_path):
     assert Detector.open(tmp_path).regions(np.zeros((2, *SIZE[::-1]))) == [(0, 0, 320, 224)]
 
 
+def test_a_checkpoint_that_names_no_settings_sees_whole_frames(takes, run, scores, tmp_path):
+    stored = torch.load(run / "model.pt", weights_only=True)
+    del stored["card"]["settings"], stored["architecture"]["scaling"]
+    torch.save(stored, tmp_path / "old.pt")
+    assert Detector.open(tmp_path / "old.pt").regions(np.zeros((2, 64, 64))) == [(0, 0, 64, 64)]
+    result = stages.eval_drone(takes, weights=tmp_path / "old.pt")
+    assert result["map50"] == pytest.approx(scores["map50"], abs=0.02)
+
+
 def test_scoring_refuses_data_that_was_trained_on(run, dataset):
     with pytest.raises(EvdataError, match="was trained on the data of take-1"):
         stages.eval_drone(stored(dataset, (4, 1)), weights=run / "model.onnx")

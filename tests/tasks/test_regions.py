@@ -50,6 +50,14 @@ def test_a_faint_wide_object_is_found():
     assert active_cells(frame)[200 // CELL : 280 // CELL, 300 // CELL : 380 // CELL].mean() > 0.8
 
 
+def test_a_faint_speck_is_found_above_trees_that_fill_most_of_the_frame():
+    random = np.random.default_rng(0)
+    frame = noise(random, (640, 512), 0.003)
+    frame[:, 192:] |= noise(random, (640, 320), 0.1)
+    frame[0, 50:52, 300:303] = 1
+    assert active_cells(frame)[50 // CELL, 300 // CELL]
+
+
 def test_nothing_is_skipped_where_the_whole_scene_moves():
     frame = noise(np.random.default_rng(0), (346, 260), 0.1)
     assert active_regions(frame, 32, 16) == [(0, 0, 352, 272)]

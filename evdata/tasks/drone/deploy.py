@@ -48,11 +48,11 @@ def exported(checkpoint: Checkpoint) -> bytes:
 
 def _examples(detector: Detector, location: str) -> Iterator[dict[str, NDArray[Any]]]:
     """What the network is given in frames from all over the training recordings."""
-    window_us = detector.framing.window_us
+    window_us, stride = detector.framing.window_us, detector.framing.stride
     samples = Samples(open_dataset(location), "train", None, every_us=window_us).require_some()
     for number in np.unique(np.linspace(0, len(samples) - 1, _CALIBRATION_FRAMES).astype(int)):
         frame = detector.render(Cut(window_us).at(samples[number].events, samples[number].t))
-        for region in detector.regions(frame) or [(0, 0, *[detector.framing.stride] * 2)]:
+        for region in detector.regions(frame) or [(0, 0, stride, stride)]:
             yield {"frames": cut_out(frame, region)[None]}
 
 

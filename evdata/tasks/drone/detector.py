@@ -98,7 +98,7 @@ class Detector:
 
 def _candidates(output: NDArray[np.float32], region: Region, min_score: float) -> Floats:
     """Rows of corners, score and class."""
-    likely = output[:, output[4:].max(0) >= min_score].T
+    likely = output[:, output[4:].max(0) >= min_score].T.astype(float)
     edges = around(likely[:, :2] + region[:2], likely[:, 2:4])
     return np.column_stack([edges, likely[:, 4:].max(1), likely[:, 4:].argmax(1)])
 

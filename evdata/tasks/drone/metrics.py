@@ -95,7 +95,8 @@ def _in_sizes(edges: Floats) -> NDArray[np.bool_]:
 def _match(ours: Floats, theirs: Floats, counts: NDArray[np.bool_]) -> NDArray[np.uint8]:
     """Greedily by score, for every size and test at once. Boxes that count are preferred."""
     overlaps, middles = iou(ours, theirs), centres(ours)[:, None]
-    is_centred = ((theirs[:, :2] <= middles) & (middles <= theirs[:, 2:])).all(-1)
+    is_inside = (theirs[:, :2] <= middles) & (middles <= theirs[:, 2:])
+    is_centred = is_inside[..., 0] & is_inside[..., 1]
     passes = np.concatenate([overlaps[:, None] >= _IOU_THRESHOLDS[:, None], is_centred[:, None]], 1)
     unmatched = np.where(_in_sizes(ours), _MISS, _IGNORED).astype(np.uint8)
     verdicts = np.repeat(unmatched[..., None], _TESTS, axis=-1)

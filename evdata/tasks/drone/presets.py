@@ -15,6 +15,8 @@ from evdata.tasks.training import Optimiser, parameter_groups
 
 _CROP_RANGE = 128, 640
 _MARGINS_IN_A_CROP = 4
+_PIXELS_A_WINDOW = 512 * 512
+"""Bounds the memory of large crops, beside whose training a read costs little anyway."""
 
 
 class Preset(NamedTuple):
@@ -38,7 +40,8 @@ class Preset(NamedTuple):
         """`side` is the one asked for."""
         width, height = framing.representation().size_for(samples[0].events.size)
         if side is None and not self.whole_side:
-            wanted = min(2 * framing.scale * box_side(samples, 90), width, height)
+            room = max(2 * box_side(samples, 90), 1.3 * box_side(samples, 99))
+            wanted = min(framing.scale * room, width, height)
             side = int(np.clip(32 * round(wanted / 32), *_CROP_RANGE))
         width, height = (side, side) if side else (width, height)
         return width + -width % framing.stride, height + -height % framing.stride
@@ -53,7 +56,7 @@ class Preset(NamedTuple):
             framing.representation(),
             framing.window_us,
             augment=replace(self.augment, crop=crop),
-            per_window=self.crops_a_window,
+            per_window=min(self.crops_a_window, -(-_PIXELS_A_WINDOW // (crop[0] * crop[1]))),
             hard_negatives=not self.whole_side,
             seed=seed,
         )

@@ -22,6 +22,7 @@ _FALSE_ALARM = 1e-5
 """The chance that noise alone makes a square active."""
 _MOST_NOISE = 0.03
 """Where a larger share of pixels fires all over the frame, it is the scene that moves."""
+_QUARTILE_SIGMAS = 0.67
 _CALL_PIXELS = 96 * 96
 """What it costs to run a network once more, as an area."""
 
@@ -135,15 +136,16 @@ def _add_pairs(blocks: NDArray[np.uint16], row: int, sums: NDArray[np.uint16]) -
 
 @kernel
 def _noise_a_cell(fired: Mask) -> float:
-    """From the median of large blocks, which an object in a part of the frame does not move."""
+    """From the quietest quarter of large blocks, such as the sky above moving trees."""
     side = 16
     rows, columns = len(fired) // side, fired.shape[1] // side
     sums = np.zeros((rows, columns), np.int32)
     for row in range(rows * side):
         for n in range(columns):
             sums[row // side, n] += fired[row, n * side : (n + 1) * side].sum()
-    typical = np.sort(sums.ravel())[(sums.size - 1) // 2] if sums.size else 0
-    return min((typical + 0.5) / side**2, _MOST_NOISE * CELL**2)
+    quartile = np.sort(sums.ravel())[sums.size // 4] if sums.size else 0
+    mean = quartile + _QUARTILE_SIGMAS * math.sqrt(quartile) + 0.5
+    return min(mean / side**2, _MOST_NOISE * CELL**2)
 
 
 @kernel

@@ -24,7 +24,7 @@ from evdata.tasks.run import Run
 from evdata.tasks.samples import Samples
 
 _PASSES, _MAX_PASSES = 16, 200
-_STEP_RANGE = 1000, 10_000
+_STEP_RANGE = 1500, 10_000
 _VALIDATION_FRAMES = 200
 
 
@@ -95,10 +95,8 @@ def _fit(
     steps = options.steps or _default_steps(len(samples) / options.batch_size)
     crop = preset.crop(samples, framing, options.crop)
     framing = framing._replace(margin=preset.margin(crop))
-    crops, detector = (
-        preset.crops(samples, framing, crop, options.seed),
-        Detector(network.infer, framing),
-    )
+    crops = preset.crops(samples, framing, crop, options.seed)
+    detector = Detector(network.infer, framing)
     # A short run spends little of its time on scoring.
     frames = min(_VALIDATION_FRAMES, len(held_out), max(steps // 20, 8))
     spread = [held_out[n] for n in np.linspace(0, len(held_out) - 1, frames).astype(int)]
@@ -116,6 +114,6 @@ def _fit(
 
 
 def _default_steps(batches_per_pass: float) -> int:
-    """A network needs some hundreds of steps to start, unless there is almost nothing to learn."""
+    """Placing boxes well takes over a thousand steps, unless there is almost nothing to learn."""
     steps = np.clip(_PASSES * batches_per_pass, *_STEP_RANGE)
     return math.ceil(min(steps, _MAX_PASSES * batches_per_pass))
