@@ -56,5 +56,10 @@ def test_a_team_writes_one_run_and_prints_one_document(flights, tmp_path):
     run = tmp_path / "run"
     printed = torchrun("-m", "evdata", "train", "drone", flights, "--out", run, "--json", *flags)
     assert json.loads(printed)["steps"] == 3
-    assert sorted(path.name for path in run.iterdir()) == ["curves.csv", "model.pt", "run.json"]
+    assert sorted(path.name for path in run.iterdir()) == [
+        "curves.csv",
+        "model.onnx",
+        "model.pt",
+        "run.json",
+    ]
     assert stages.train_drone(flights, out=run, **options).status == "unchanged"
