@@ -10,10 +10,10 @@ from evdata.core.camera import Camera
 from evdata.core.events import Events
 from evdata.simulate.forest.difference import DifferenceOfLogs
 from evdata.simulate.forest.expert import expert
-from evdata.simulate.forest.look import pines
+from evdata.simulate.forest.look import birches, pines
 from evdata.simulate.forest.quadrotor import BODY_FROM_CAMERA, RADIUS_M, Quadrotor, velocity_for
 from evdata.simulate.forest.render import Picture, Renderer
-from evdata.simulate.forest.stages import ForestSensor
+from evdata.simulate.forest.stages import Sight
 from evdata.simulate.forest.trunks import Trunks
 from evdata.simulate.sensor import Sensor
 
@@ -55,7 +55,7 @@ def training_speed(forest: ForestId, *bounds: float) -> float:
 
 
 class Flight:
-    """Without a `sensor` nothing is rendered. The forest and the wind are the same either way."""
+    """Without a `sight` nothing is rendered. The forest and the wind are the same either way."""
 
     picture: Picture
     """What the camera sees now."""
@@ -64,7 +64,7 @@ class Flight:
         self,
         forest: ForestId,
         speed: float,
-        sensor: ForestSensor | None = None,
+        sight: Sight | None = None,
         half_width: float = 1,
     ) -> None:
         trees, paint, air, pixels = np.random.default_rng(forest).spawn(4)
@@ -73,10 +73,11 @@ class Flight:
         start = np.array([-_RUN_UP_M - _RUN_UP_S * speed, 0, air.uniform(*_HEIGHTS_M)])
         self.drone, self._command = Quadrotor(start, speed, air), velocity_for(0, speed)
         self._sensor: Sensor | DifferenceOfLogs | None = None
-        if sensor:
-            self._renderer = Renderer(camera(half_width), self.trunks, pines(paint))
-            model = Sensor if sensor.events == "sensor" else DifferenceOfLogs
-            options = sensor.model_copy(update={"seed": int(pixels.integers(2**63))})
+        if sight:
+            look = (pines if sight.trees == "pines" else birches)(paint)
+            self._renderer = Renderer(camera(half_width), self.trunks, look)
+            model = Sensor if sight.events == "sensor" else DifferenceOfLogs
+            options = sight.model_copy(update={"seed": int(pixels.integers(2**63))})
             self._sensor = model(0, self._look().light, options)
 
     @property

@@ -51,7 +51,7 @@ class Quadrotor:
 
 
 def pose(position: Floats, roll: float, pitch: float, yaw: float) -> Floats:
-    x, y, z = (cv2.Rodrigues(turn)[0] for turn in np.diag([roll, pitch, yaw]))
+    x, y, z = (cv2.Rodrigues(turn)[0] for turn in np.eye(3) * [roll, pitch, yaw])
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = z @ y @ x, position
     return matrix

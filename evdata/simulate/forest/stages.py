@@ -2,18 +2,24 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from evdata.core.stage import DatasetOptions, Plan, Scope, Stage
+from evdata.core.stage import DatasetOptions, Options, Plan, Scope, Stage
 from evdata.simulate.stages import SensorOptions
 
 Speed = Annotated[float, Field(ge=0.5, le=15)]
 
 
-class ForestSensor(SensorOptions):
+class SceneOptions(Options):
     events: Literal["sensor", "difference"] = "sensor"
     """The event sensor model, or the paper's difference of logs between frames at 30 Hz."""
+    trees: Literal["pines", "birches"] = "pines"
+    """The textures. The shipped policy knows pines, and `simulate walk` films birches."""
 
 
-class SimulateForest(ForestSensor, DatasetOptions):
+class Sight(SceneOptions, SensorOptions):
+    """What a flight's camera sees, and how."""
+
+
+class SimulateForest(Sight, DatasetOptions):
     """Fly the expert through forests, and store events, frames, depth, poses and commands."""
 
     flights: int = Field(4, ge=1, le=10_000)
