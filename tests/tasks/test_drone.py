@@ -287,6 +287,18 @@ def test_boxes_in_a_shrunk_frame_come_back_in_the_sensors_pixels():
     assert corners(found).tolist() == [[200, 100, 208, 108]]
 
 
+def test_a_speck_is_reported_once_and_its_neighbours_are_kept():
+    # Centre, sides and the scores of two classes: a speck, its double, and two others.
+    output = [
+        [20, 20, 4, 3, 0.9, 0],
+        [22, 20, 4, 4, 0.8, 0],
+        [30, 20, 4, 3, 0.7, 0],
+        [20, 20, 4, 3, 0, 0.6],
+    ]
+    detector = Detector(lambda frames: np.float32(output).T[None], Framing())
+    assert detector.detect(np.zeros((2, 64, 64)), 0)["score"] == pytest.approx([0.9, 0.7, 0.6])
+
+
 def test_the_paper_preset_is_yolov5n_on_whole_frames(takes, tmp_path):
     stages.train_drone(takes, out=tmp_path, preset="paper", steps=2, batch_size=2)
     card, config, _ = Checkpoint.load(tmp_path, "drone")

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from evdata.core.boxes import Origin, area, around, clip, from_corners, iou
+from evdata.core.boxes import Origin, area, around, centres, clip, from_corners, paired_iou, sides
 from evdata.core.camera import Floats
 from evdata.core.events import Events
 from evdata.core.samples import Rows
@@ -24,6 +24,8 @@ DEFAULT_MIN_SCORE = 0.25
 
 _EXPORTER = "evdata.tasks.drone.deploy:exported"
 _SAME_OBJECT_IOU = 0.5
+_LEAST_SIDE = 12
+"""Smaller boxes are compared at this size, since two on one speck can differ by half of it."""
 _MAX_CANDIDATES, _MAX_DETECTIONS = 3000, 100
 
 
@@ -105,11 +107,12 @@ def _candidates(output: NDArray[np.float32], region: Region, min_score: float) -
 
 def _distinct(found: Floats) -> Floats:
     """Non-maximum suppression within each class."""
-    rest = found[np.argsort(-found[:, 4], kind="stable")[:_MAX_CANDIDATES]]
-    kept = [rest[:0]]
-    while len(rest) and len(kept) <= _MAX_DETECTIONS:
-        best, rest = rest[:1], rest[1:]
+    found = found[np.argsort(-found[:, 4], kind="stable")[:_MAX_CANDIDATES]]
+    edges = around(centres(found[:, :4]), np.maximum(sides(found[:, :4]), _LEAST_SIDE))
+    rest, kept = np.arange(len(found)), list[int]()
+    while len(rest) and len(kept) < _MAX_DETECTIONS:
+        best, rest = rest[0], rest[1:]
         kept.append(best)
-        is_same = (iou(best[:, :4], rest[:, :4])[0] > _SAME_OBJECT_IOU) & (rest[:, 5] == best[0, 5])
-        rest = rest[~is_same]
-    return np.concatenate(kept)
+        is_apart = paired_iou(edges[best], edges[rest]) <= _SAME_OBJECT_IOU
+        rest = rest[is_apart | (found[rest, 5] != found[best, 5])]
+    return found[kept]
