@@ -22,6 +22,7 @@ from evdata.label import doubt
 from evdata.label.fitting.carry import Carrier, blindness
 from evdata.label.fitting.cloud import count_inside
 from evdata.label.fitting.placing import place
+from evdata.label.fitting.view import View, with_uncovered
 from evdata.label.geometry.distance import Distances, from_depth
 from evdata.label.geometry.mapping import PixelMap, pixel_map
 from evdata.label.stages import LabelTransfer
@@ -55,6 +56,8 @@ def transfer(recording: Recording, options: LabelTransfer) -> Outcome:
     placed = place(boxes, grid, pixels, distances, events, period)
     is_guessed = ~placed.is_located & np.isnan(placed.agreement)
     error_px = is_guessed * _unlocated_error_px(pixels, corners(boxes), target.size)
+    view = View(pixels, recording[source.stream].size, target.size)
+    is_cut = view.cuts(corners(boxes), placed.edges)
     boxes, is_seen = with_corners(boxes, placed.edges), _is_visible(placed.edges, target.size)
     boxes, error_px, agreement = boxes[is_seen], error_px[is_seen], placed.agreement[is_seen]
     boxes["doubt"] = doubt.combined(
@@ -63,8 +66,9 @@ def transfer(recording: Recording, options: LabelTransfer) -> Outcome:
     if events is not None and source.stream in recording.names("frames"):
         is_blind = blindness(recording.frames(source.stream))
         free = grid[~_is_edited(recording, options.source, grid) | np.isin(grid, boxes["t"])]
-        carrier = Carrier(events, grid, free, is_blind, _PATIENCE_IN_GAPS * max_gap_us, period)
-        boxes = carrier.carried(boxes)
+        patience_us, is_cut = _PATIENCE_IN_GAPS * max_gap_us, is_cut[is_seen]
+        carrier = Carrier(events, grid, free, is_blind, view, patience_us, period)
+        boxes = with_uncovered(carrier.carried(boxes[~is_cut]), boxes[is_cut])
     carried = len(boxes) - len(agreement)
 
     boxes = boxes[_is_visible(corners(boxes), target.size)]

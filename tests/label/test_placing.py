@@ -9,9 +9,11 @@ from evdata.core.alignment import Alignment
 from evdata.core.boxes import Origin, corners
 from evdata.label.fitting.smoothing import smoothed_track
 from evdata.store.change import Change
+from tests.calibrate.test_rigs import camchain, pose
 from tests.label.takes import (
     FRAMES,
     SECONDS,
+    SIZE,
     add_depth,
     covered,
     detections,
@@ -150,3 +152,21 @@ def test_smoothing_removes_jitter_and_strays_but_keeps_a_clean_bounce(seed):
     assert np.abs(smoothed_track(t, noisy, np.ones(100)) - path).mean() < 0.8
     bounce = NEAR[0] + np.abs(np.arange(100) - 40 - seed)[:, None] * [0, 4, 0, 4] + [0, 0, 30, 30]
     assert np.abs(smoothed_track(t, 1.0 * bounce, np.ones(100)) - bounce).max() < 1.5
+
+
+@pytest.mark.parametrize("has_events", [True, False])
+def test_a_track_goes_on_where_the_video_ends_and_the_events_do_not(dataset, has_events):
+    leaving = 5, 60, 30, 24, (50, 12)
+    in_rgb, in_events = swaying(*leaving), swaying(*leaving, shift=(80, 0))
+    film(dataset, [in_rgb], [in_events] * has_events, baseline_m=None)
+    chain = camchain(dataset.parent / "c.yaml", pose(rotation=(0, 0.08, 0)), size=SIZE)
+    stages.rig_import(dataset, chain, ["cam0=rgb", "cam1=events"])
+    unseen = {n for n, seconds in enumerate(SECONDS) if in_rgb(seconds)[2] < 4}
+    detections(dataset, [lambda seconds: in_rgb(seconds).clip(0)], missing=unseen)
+    boxes = transferred(dataset).boxes
+    assert len(unseen) > 10
+    if has_events:
+        assert len(boxes) == FRAMES
+        assert overlaps(boxes, in_events).min() > 0.7
+    else:
+        assert len(boxes) == FRAMES - len(unseen)

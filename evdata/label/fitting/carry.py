@@ -15,6 +15,7 @@ from evdata.label.fitting.cloud import Path
 from evdata.label.fitting.extent import measure
 from evdata.label.fitting.smoothing import smoothed_track
 from evdata.label.fitting.tighten import credible, slack_for
+from evdata.label.fitting.view import View
 from evdata.label.tracking import are_same, stretches
 from evdata.represent.brightness import grey
 from evdata.store.events.stream import EventStream
@@ -48,7 +49,7 @@ def blindness(frames: FrameStream) -> IsBlind:
 
 
 class Carrier:
-    """A track is carried while the source is blind.
+    """A track is carried while the source is blind, and beyond the source's view.
 
     Where the source saw well and gave no box, it is believed after `patience_us`, and at once
     unless the events lead to the start of a track.
@@ -60,11 +61,12 @@ class Carrier:
         grid: Times,
         free: Times,
         is_blind: IsBlind,
+        view: View,
         patience_us: float,
         period_us: int,
     ) -> None:
         """Tracks are carried along the instants of `grid`, as far as those are also in `free`."""
-        self._events, self._grid, self._is_blind = events, grid, is_blind
+        self._events, self._grid, self._is_blind, self._view = events, grid, is_blind, view
         self._closed = set(np.setdiff1d(grid, free).tolist())
         self._patience_us, self._period_us = patience_us, period_us
 
@@ -101,7 +103,9 @@ class Carrier:
                 break
             if is_found:
                 found.append((t, edges))
-            if found and (is_blind or steps % _SIGHT_CHECK_STEPS == 0):
+            if self._view.misses(edges):
+                is_blind = True
+            elif found and (is_blind or steps % _SIGHT_CHECK_STEPS == 0):
                 is_blind = self._is_blind(t, seen_at)
             kept = len(found) if is_blind else kept
             sighted_us += 0 if is_blind else elapsed_us
