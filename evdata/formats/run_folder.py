@@ -8,13 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evdata.core.errors import ConflictError, FormatError, NotFoundError
+from evdata.core.errors import ConflictError, FormatError, NotFoundError, NotReadyError
 from evdata.core.model import Model
 from evdata.formats.files import existing
 
 CHECKPOINT, ONNX, CARD, SCORES = "model.pt", "model.onnx", "run.json", "eval.json"
 CURVES, LIVE_CURVES = "curves.csv", "curves-so-far.csv"
-GALLERY = "errors.png"
+GALLERY, FLIGHT_PLOT = "errors.png", "flight.png"
+UNFINISHED = ".unfinished-"
 
 
 class Card(Model):
@@ -39,6 +40,17 @@ class Card(Model):
     notes: list[str] = []
     history: list[dict[str, float]] = []
 
+    @property
+    def steps(self) -> int:
+        return int(self.history[-1]["step"]) if self.history else 0
+
+    @property
+    def learning(self) -> str:
+        """What was learnt, for how long and from which version, in words."""
+        length = f" in {self.steps:,} steps" if self.steps else ""
+        version = ", ".join(self.dataset_tags) or f"version {self.dataset_version}"
+        return ", ".join([*self.classes, f"learnt{length} on {version}"])
+
     def require_task(self, task: str, path: Path) -> None:
         if self.task != task:
             raise FormatError(
@@ -59,6 +71,11 @@ def checkpoint_path(weights: Path) -> Path:
     if not existing(weights).is_dir():
         return weights
     if not (weights / CHECKPOINT).exists():
+        if any(weights.glob(f"{UNFINISHED}*")):
+            raise NotReadyError(
+                f"training in {weights} has not ended; if it was stopped, run the same "
+                "`evdata train` command again"
+            )
         raise NotFoundError(
             f"{weights} has no {CHECKPOINT}; give the --out folder of `evdata train`"
         )
@@ -100,7 +117,7 @@ def write_curves(path: Path, history: list[dict[str, float]]) -> None:
 
 def set_aside(folder: Path) -> None:
     """Move an earlier run out of the way. Hours of training are never overwritten."""
-    names = CHECKPOINT, ONNX, CARD, SCORES, CURVES, GALLERY
+    names = CHECKPOINT, ONNX, CARD, SCORES, CURVES, GALLERY, FLIGHT_PLOT
     if earlier := [path for name in names if (path := folder / name).exists()]:
         number = 1
         while (target := folder / f"earlier-{number}").exists():

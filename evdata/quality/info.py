@@ -8,6 +8,7 @@ from evdata.core.clock import Clock
 from evdata.core.lazy import load
 from evdata.core.rig import Rig
 from evdata.core.words import counted, dimensions
+from evdata.formats import run_folder
 from evdata.formats.source import Source, times_of
 from evdata.quality.stages import Info
 from evdata.store.change import Outcome
@@ -27,7 +28,20 @@ def info(options: Info) -> Outcome:
     if "://" in options.path or is_dataset(options.path):
         return _describe_dataset(open_dataset(options.path))
     path = Path(options.path).expanduser()
+    if card := run_folder.read_card(path):
+        return _describe_run(card, run_folder.read_scores(path))
     return _describe_file(load("evdata.formats.reading:open_source")(path, options))
+
+
+def _describe_run(card: run_folder.Card, scores: dict[str, Any]) -> Outcome:
+    lines = [
+        f"a model for the task {card.task}, on {card.window_us / 1000:.1f} ms windows "
+        f"({card.representation})",
+        f"{card.learning}, from {counted(len(card.train_recordings), 'recording')}",
+        *card.notes,
+        scores.get("summary") or f"not scored yet; run `evdata eval {card.task}`",
+    ]
+    return Outcome("\n".join(lines), card.model_dump(exclude={"history"}) | {"scores": scores})
 
 
 def describe_recording(recording: Recording) -> dict[str, Any]:

@@ -16,13 +16,19 @@ from evdata.store.recording import Recording
 
 _HEIGHT_PX, _CLOSE_UP_PX = 360, 160
 _INSET_PX, _INSET_BELOW_SHARE = 120, 0.08
+_LEAST_WINDOW_US = 2000
 
 
-def seen(recording: Recording, name: str, t: int) -> Image | None:
-    """Any camera's view at an instant, unless it has none near it."""
+def seen(recording: Recording, name: str, t: int, labels: Labels | None) -> Image | None:
+    """Any camera's view at an instant, unless it has none near it.
+
+    Events span one step of the labels, so that a fast ball does not become a streak.
+    """
     stream = recording[name]
     if stream.record.kind == "events":
-        return stream.render(Preview(), t - WINDOW_US // 2, t + WINDOW_US // 2)
+        steps = np.diff(labels.times) if labels and len(labels.times) > 1 else [WINDOW_US]
+        half = int(np.clip(np.median(steps), _LEAST_WINDOW_US, WINDOW_US)) // 2
+        return stream.render(Preview(), t - half, t + half)
     if (number := stream.nearest(t)) is None:
         return None
     is_depth = stream.record.kind == "depth"
@@ -37,9 +43,9 @@ def labels_on(recording: Recording, stream: str) -> Labels | None:
 
 def preview(recording: Recording, name: str, t: int) -> str | None:
     """A small object also gets a magnified inset."""
-    if (image := seen(recording, name, t)) is None:
-        return None
     labels = labels_on(recording, name)
+    if (image := seen(recording, name, t, labels)) is None:
+        return None
     boxes = labels.nearest(t) if labels and labels.covers(t) else np.empty(0, BOX)
     picture = _fitted(image, boxes, labels.classes if labels and len(labels.classes) > 1 else ())
     if len(boxes):
@@ -53,8 +59,8 @@ def preview(recording: Recording, name: str, t: int) -> str | None:
     return _uri(picture)
 
 
-def close_up(recording: Recording, name: str, box: Rows) -> str | None:
-    image = seen(recording, name, int(box["t"][0]))
+def close_up(recording: Recording, labels: Labels, box: Rows) -> str | None:
+    image = seen(recording, labels.stream, int(box["t"][0]), labels)
     return None if image is None else _uri(_around(image, box, _CLOSE_UP_PX))
 
 

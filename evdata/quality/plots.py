@@ -98,17 +98,17 @@ def sync_curves(curve: SyncCurve) -> str:
 
 
 def training_curves(history: Sequence[dict[str, float]]) -> str:
-    figure, (losses, scores) = _figure(["Training loss", "Validation"])
     keys = list(dict.fromkeys(key for row in history for key in row if key != "step"))
-    for axes, names in (
-        (losses, [k for k in keys if "loss" in k]),
-        (scores, [k for k in keys if "loss" not in k]),
-    ):
+    panels = {"Training loss": [key for key in keys if "loss" in key]}
+    if scores := [key for key in keys if "loss" not in key]:
+        panels["Validation"] = scores
+    figure, all_axes = _figure(list(panels))
+    for axes, names in zip(all_axes, panels.values(), strict=True):
         for name, shade in zip(names, (_BLUE, _ORANGE, _GREEN), strict=False):
             steps, values = zip(
                 *((row["step"], row[name]) for row in history if name in row), strict=True
             )
-            axes.plot(steps, values, color=shade, label=name, marker="." if axes is scores else "")
+            axes.plot(steps, values, color=shade, label=name, marker="." * (name in scores))
         axes.set(xlabel="step", ylim=(min(axes.get_ylim()[0], 0), None))
         if names:
             axes.legend(frameon=False)

@@ -11,7 +11,7 @@ from evdata.core.errors import ConflictError, NotFoundError
 from evdata.core.model import digest
 from evdata.formats import run_folder
 from evdata.formats.files import existing
-from evdata.quality import check, plots, sections
+from evdata.quality import check, pictures, plots, sections
 from evdata.quality.findings import without_location
 from evdata.quality.info import describe_recording
 from evdata.quality.stages import Report
@@ -19,6 +19,10 @@ from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 
 _MARK = '<meta name="evdata-report" content="'
+_CAPTIONS = {
+    run_folder.GALLERY: "The worst errors. Labels are green, and detections orange.",
+    run_folder.FLIGHT_PLOT: "The 3D errors and their stated uncertainties, along the flight.",
+}
 
 
 def report(dataset: Dataset, options: Report) -> Outcome:
@@ -62,11 +66,21 @@ def report(dataset: Dataset, options: Report) -> Outcome:
         rigs=sections.rigs(dataset, recordings),
         card=card,
         scores=scores,
+        scored=_pictures_in(options.run) if options.run else {},
         curves=card and card.history and plots.training_curves(card.history),
     )
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text(page, "utf-8")
     return Outcome(str(options.out), facts)
+
+
+def _pictures_in(run: Path) -> dict[str, str]:
+    """Those that `eval` left, by caption."""
+    return {
+        caption: pictures.data_uri("image/png", (run / name).read_bytes())
+        for name, caption in _CAPTIONS.items()
+        if (run / name).exists()
+    }
 
 
 def _mark_of(path: Path) -> str | None:

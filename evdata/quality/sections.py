@@ -76,7 +76,7 @@ def doubtful(recordings: Sequence[Recording]) -> list[dict[str, Any]]:
     cards = []
     for recording, name, box in worst:
         labels = recording.labels[name]
-        if picture := pictures.close_up(recording, labels.stream, box):
+        if picture := pictures.close_up(recording, labels, box):
             cards.append(
                 {
                     "picture": picture,

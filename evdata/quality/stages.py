@@ -40,10 +40,10 @@ class Check(RecordingOptions):
 
 
 class Info(Hints):
-    """Describe any readable file, or a dataset."""
+    """Describe any readable file, a dataset or a training run."""
 
     path: Text
-    """A sensor file, or a dataset's folder or URL."""
+    """A sensor file, a dataset's folder or URL, or the --out folder of `train`."""
 
 
 class Report(RecordingOptions):

@@ -37,7 +37,7 @@ class Run:
     @property
     def unfinished(self) -> Path:
         """A folder for what a stopped run resumes from. It goes when the run ends."""
-        return self._options.out / f".unfinished-{self._fingerprint[:12]}"
+        return self._options.out / f"{run_folder.UNFINISHED}{self._fingerprint[:12]}"
 
     def already_done(self) -> Outcome | None:
         card = team.leaders(run_folder.read_card(self._options.out))
@@ -104,10 +104,7 @@ class Run:
 
     def _outcome(self, card: Card, unchanged: bool) -> Outcome:
         checkpoint = self._options.out / run_folder.CHECKPOINT
-        steps = int(card.history[-1]["step"]) if card.history else 0
-        learnt = f"{', '.join(card.classes)}, learnt" if card.classes else "learnt"
-        length = f" in {steps:,} steps" if steps else ""
-        summary = f"{checkpoint}: {learnt}{length} on version {card.dataset_version}"
+        summary = f"{checkpoint}: {card.learning}" + " (unchanged)" * unchanged
         facts = card.model_dump(include={"classes", "dataset_version", "train_recordings", "notes"})
-        facts |= {"checkpoint": str(checkpoint), "steps": steps}
+        facts |= {"checkpoint": str(checkpoint), "steps": card.steps}
         return Outcome("\n".join([summary, *card.notes]), facts, unchanged=unchanged)

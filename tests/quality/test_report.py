@@ -8,6 +8,7 @@ import pytest
 
 import evdata
 from evdata import EvdataError, stages
+from evdata.formats.run_folder import Card
 from tests.support import real
 
 
@@ -83,3 +84,27 @@ def test_recordings_that_were_not_read_are_not_called_ok(pair, tmp_path):
     stages.sync(pair, offset_us=5_000_000)
     stages.report(pair, out=tmp_path / "r.html", details=0)
     assert ">not read<" in (tmp_path / "r.html").read_text()
+
+
+def test_a_run_shows_only_what_it_has(pair, tmp_path):
+    card = Card(
+        task="ball",
+        classes=["ball"],
+        representation="rings",
+        window_us=1000,
+        dataset_version=1,
+        dataset_tags=[],
+        dataset_digest="",
+        train_recordings=[],
+        train_content=[],
+        options={},
+        fingerprint="",
+        history=[{"step": 1, "loss": 1}],
+    )
+    (run := tmp_path / "run").mkdir()
+    for name, text in (("run.json", card.model_dump_json()), ("model.pt", ""), ("flight.png", "a")):
+        (run / name).write_text(text)
+    stages.report(pair, out=tmp_path / "report.html", run=run)
+    page = (tmp_path / "report.html").read_text()
+    assert "It learnt ball." in page
+    assert "data:image/png;base64,YQ==" in page

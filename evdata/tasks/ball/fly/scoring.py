@@ -21,7 +21,6 @@ from evdata.tasks.ball.fly.tuning import Tuning
 AHEAD_US = 200_000
 SETTLED_US = 100_000
 """Predictions are scored from this long after a flight's start."""
-PLOT = "flight.png"
 _PREDICT_EVERY_US, _MAX_LATE_US = 5_000, 10_000
 _UNITS = {"position": ("mm", 1000), "velocity": ("m_s", 1), "spin": ("rad_s", 1)}
 

@@ -11,10 +11,11 @@ from evdata.core.errors import NotReadyError, one_line
 from evdata.core.model import Size
 from evdata.core.samples import Rows
 from evdata.core.words import counted
+from evdata.formats import run_folder
 from evdata.store.change import Outcome
 from evdata.store.dataset import Dataset
 from evdata.store.recording import Recording
-from evdata.tasks.ball.fly.scoring import PLOT, FlightScores
+from evdata.tasks.ball.fly.scoring import FlightScores
 from evdata.tasks.ball.fly.tuning import Tuning
 from evdata.tasks.ball.see.baselines.median import MedianFilter
 from evdata.tasks.ball.see.baselines.opencv import OpenCvHough
@@ -58,7 +59,8 @@ def evaluate(dataset: Dataset, options: EvalBall) -> Outcome:
     kept = KeptScores(options.weights, dataset.root.content, split, names, settings)
     if not options.plot and (facts := kept.current()):
         return Outcome(_report(facts), facts, unchanged=True)
-    flights, plots = FlightScores(Tuning.of(card)), kept.places_for(PLOT, options.plot)
+    flights = FlightScores(Tuning.of(card))
+    plots = kept.places_for(run_folder.FLIGHT_PLOT, options.plot)
     facts = kept.keep(_scored(recordings, split, options, flights, plots))
     return Outcome(_report(facts), facts)
 

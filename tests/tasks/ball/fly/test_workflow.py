@@ -11,6 +11,7 @@ from evdata.core.ball import REGULATION
 from evdata.core.boxes import Origin
 from evdata.core.circles import circles, from_circles
 from evdata.core.tracks import Contact, states_at
+from evdata.formats.run_folder import set_aside
 from evdata.store.change import Change
 from evdata.tasks.ball.fly.triangulation import circles_at
 from evdata.tasks.ball.fly.tuning import Tuning, load_tuning
@@ -146,6 +147,7 @@ def test_one_checkpoint_holds_the_network_and_the_filter(labelled, tmp_path):
     stages.label_ball(labelled, weights=run)
     assert np.nanmean(off_the_truth(evdata.open(labelled)[NAME])) < 0.002
     (run / "eval.json").write_text("{}")
+    (run / "flight.png").write_text("earlier")
     assert stages.label_ball(labelled, weights=run).status == "unchanged"
 
     stages.ingest(flights, "{name}", [flights_in(tmp_path, REGULATION._replace(drag=5e-4))])
@@ -154,6 +156,8 @@ def test_one_checkpoint_holds_the_network_and_the_filter(labelled, tmp_path):
     assert load_tuning(tuned).physics.drag == pytest.approx(5e-4, rel=0.04)
     before, after = (Checkpoint.load(folder, "ball").state for folder in (run, tuned))
     assert before and all(before[key].equal(after[key]) for key in before)
+    set_aside(run)
+    assert [path.name for path in run.iterdir()] == ["earlier-1"]
 
 
 def test_the_recipe_for_measured_flights_beats_the_untuned_filter(tmp_path):
