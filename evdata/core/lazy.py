@@ -23,6 +23,10 @@ def load(reference: str) -> Any:
     return getattr(importlib.import_module(module), name)
 
 
+def has_extra(extra: str) -> bool:
+    return all(map(importlib.util.find_spec, _EXTRA_MODULES[extra]))
+
+
 def require_extra(extra: str) -> None:
     for module in _EXTRA_MODULES[extra]:
         if importlib.util.find_spec(module) is None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evdata.core import progress
-from evdata.core.errors import FormatError
+from evdata.core.errors import FormatError, NotFoundError, suggest
 from evdata.core.events import Events
 from evdata.core.lazy import load
 from evdata.core.model import Size
@@ -103,11 +103,22 @@ def opened(options: PredictOptions) -> Iterator[Feed]:
         with load("evdata.tasks.live_feed:listening")(options) as feed:
             yield feed
     elif is_dataset(options.source):
-        raise FormatError(f"{options.source} is a dataset; name one of its recordings after it")
+        names = suggest("", open_dataset(options.source))
+        raise FormatError(f"{options.source} is a dataset, so name a recording after it; {names}")
+    elif options.source.isalnum() and not path.exists():
+        raise NotFoundError(
+            f"{options.source} is no file, dataset or device; the devices are "
+            f"{', '.join(_EVENT_DEVICES)}"
+        )
     else:
         # A scratch dataset gives a file the same windows, in the same bounded memory.
         with tempfile.TemporaryDirectory() as folder:
             recording = Recording(scratch := open_dataset(folder, create=True), "file")
             entries = store_files(recording, [NamedFile(stream=None, path=path)], options)
             scratch.commit(Change({recording.name: entries}), "predict")
+            if not recording.names("events"):
+                raise FormatError(
+                    f"{path} holds no events; give an event camera's file, or make events from a "
+                    "video with `evdata simulate video`"
+                )
             yield StoredFeed(recording, options.seconds)

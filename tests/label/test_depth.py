@@ -62,6 +62,9 @@ def test_depth_is_stored_on_the_event_cameras_pixels_and_goes_stale(pair, tmp_pa
     stages.sync(pair, offset_us=5_210_000)
     with pytest.raises(EvdataError, match="evdata calibrate"):
         stages.label_depth(pair)
+    stages.rig_import(pair, camchain(tmp_path / "c.yaml"), ["cam0=rgb"])
+    with pytest.raises(EvdataError, match="no calibration of depth"):
+        stages.label_depth(pair)
 
     for shift, behind in ((10, 0.0), (20, 0.5)):
         motion = pose(translation=(shift / 1000 * (2 + behind), 0, behind))

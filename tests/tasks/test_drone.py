@@ -106,13 +106,15 @@ def test_exports_and_whole_frames_score_as_the_checkpoint_does(takes, run, score
     assert stages.eval_drone(takes, weights=run).status == "unchanged"
 
 
-def test_an_onnx_file_is_scored_without_torch(takes, run, scores):
+def test_a_run_is_scored_without_torch(takes, run, scores, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("eval.json"))
     program = (
-        "import sys; from evdata import stages;"
+        "import sys; from evdata import stages; from evdata.core import lazy;"
+        "lazy._EXTRA_MODULES['train'] = ['not_installed'];"
         "print(stages.eval_drone(sys.argv[1], weights=sys.argv[2])['map50']);"
         "assert 'torch' not in sys.modules"
     )
-    printed = subprocess.check_output([sys.executable, "-c", program, takes, run / "model.onnx"])
+    printed = subprocess.check_output([sys.executable, "-c", program, takes, copy])
     assert float(printed) == pytest.approx(scores["map50"], abs=0.002)
 
 

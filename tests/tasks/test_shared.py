@@ -71,7 +71,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(pair, run, tmp_path, monkeypa
     folder, seen = tmp_path / "stopped", []
     with pytest.raises(KeyboardInterrupt):
         train(pair, folder, seen, stop_at=22)
-    assert not (folder / "model.pt").exists()
+    with pytest.raises(EvdataError, match="has not ended"):
+        Checkpoint.load(folder, "toy")
     train(pair, folder, seen)
     assert seen == list(range(30))
     whole, resumed = (Checkpoint.load(each, "toy") for each in (run, folder))
@@ -85,6 +86,12 @@ def test_a_stopped_run_resumes_to_the_same_weights(pair, run, tmp_path, monkeypa
         "run.json",
     ]
     assert train(pair, folder, seen).unchanged
+
+
+def test_info_describes_a_run(run):
+    described = evdata.stages.info(run)
+    assert (described["task"], described["scores"]) == ("toy", {})
+    assert "learnt in 30 steps on version 1" in described.summary
 
 
 def test_onnx_gives_the_checkpoints_output_and_int8_nearly_so(run):
@@ -148,3 +155,13 @@ def test_a_slow_model_skips_a_devices_stale_windows(clip):
     assert feed.skipped > 20
     assert len(starts) + feed.skipped == 40
     assert starts[-1] == clip[0].t[0] + 390_000
+
+
+def test_a_source_without_events_is_named(pair, tmp_path):
+    for source, message in (
+        (tmp_path / "take.mp4", "take.mp4 holds no events"),
+        (pair, "choose from take"),
+        ("evk5", "the devices are evk4"),
+    ):
+        with pytest.raises(EvdataError, match=message), opened(PredictOptions(source=source)):
+            pass

@@ -66,6 +66,11 @@ def cameras(recording: Recording, *streams: str) -> list[str]:
     """Each stream's camera in the rig, or an error that says why there is none."""
     rig, names = recording.rig, [placed_camera(recording, name) or name for name in streams]
     for name in names:
+        if name not in rig.cameras:
+            raise NotReadyError(
+                f"the rig of {recording.name} has no calibration of {name}; run `evdata calibrate` "
+                "or `evdata rig import`"
+            )
         if rig[name].size != recording[name].size:
             raise NotReadyError(
                 "{} of {} is {}x{}, but its rig was calibrated at {}x{}; tie it to another with "

@@ -8,6 +8,7 @@ from typing import Any
 from evdata.core import progress
 from evdata.core.boxes import corners
 from evdata.core.errors import ConflictError, NotReadyError
+from evdata.core.lazy import has_extra
 from evdata.formats import run_folder
 from evdata.represent import Histogram
 from evdata.represent.visibility import MIN_EVENTS, has_events
@@ -19,7 +20,7 @@ from evdata.tasks.drone.frames import Framing
 from evdata.tasks.drone.gallery import Gallery
 from evdata.tasks.drone.metrics import SIZES, MeanAveragePrecision
 from evdata.tasks.drone.shake import SteadySamples
-from evdata.tasks.drone.stages import EvalDrone, is_onnx
+from evdata.tasks.drone.stages import EvalDrone
 from evdata.tasks.samples import Sample, Samples
 from evdata.tasks.scoring import KeptScores, held_out_split
 
@@ -28,7 +29,7 @@ _LISTED = 12
 
 
 def evaluate(dataset: Dataset, options: EvalDrone) -> Outcome:
-    detector = _open(run_folder.checkpoint_path(options.weights), options.skip_empty)
+    detector = _open(options.weights, options.skip_empty)
     card, split = detector.card, options.split or held_out_split(dataset)
     label_set = options.labels or card.label_set
     samples = samples_for(detector.framing, dataset, split, label_set, card.classes).require_some()
@@ -51,6 +52,7 @@ def evaluate(dataset: Dataset, options: EvalDrone) -> Outcome:
     for path in pictures:
         gallery.write(path)
     scores |= {"split": split or "all", "labels": label_set, "worst": gallery.facts()}
+    scores["summary"] = _summary(scores)
     return _outcome(kept.keep(scores), pictures, unchanged=False)
 
 
@@ -99,14 +101,14 @@ def score(
     }
 
 
-def _open(path: Path, skip_empty: bool) -> Detector:
-    """A checkpoint runs in torch, so that its score is a check on its export."""
-    if is_onnx(path):
-        return Detector.open(path, skip_empty=skip_empty)
+def _open(weights: Path, skip_empty: bool) -> Detector:
+    """With torch a checkpoint runs there, so that its score is a check on its export."""
+    if weights.suffix.lower() == ".onnx" or not has_extra("train"):
+        return Detector.open(weights, skip_empty=skip_empty)
     from evdata.tasks.checkpoint import Checkpoint
     from evdata.tasks.drone.model import Network
 
-    checkpoint = Checkpoint.load(path, "drone")
+    checkpoint = Checkpoint.load(weights, "drone")
     return Detector.of(Network.of(checkpoint).infer, checkpoint.card, skip_empty)
 
 
@@ -122,6 +124,11 @@ def _require_independent(dataset: Dataset, recordings: list[str], label_set: str
 
 def _outcome(scores: dict[str, Any], pictures: list[Path], unchanged: bool) -> Outcome:
     gallery = next((str(path) for path in pictures if path.exists()), None)
+    summary = _summary(scores) + f"\nworst errors: {gallery}" * bool(gallery)
+    return Outcome(summary, scores | {"gallery": gallery}, unchanged=unchanged)
+
+
+def _summary(scores: dict[str, Any]) -> str:
     headline = (
         "mAP50 {map50:.3f}, mAP50-95 {map50_95:.3f}, centre-hit AP {centre_ap:.3f} on {split}: "
         "{frames:,} frames, {boxes:,} boxes, and {ignored_boxes:,} ({ignored_share:.1%}) ignored "
@@ -134,5 +141,4 @@ def _outcome(scores: dict[str, Any], pictures: list[Path], unchanged: bool) -> O
             worst_first = sorted(scored, key=lambda pair: pair[1])
             listed = ", ".join(f"{name} {value:.3f}" for name, value in worst_first[:_LISTED])
             lines.append(f"mAP50 by {kind}, lowest first: {listed}")
-    lines += [f"worst errors: {gallery}"] * bool(gallery)
-    return Outcome("\n".join(lines), scores | {"gallery": gallery}, unchanged=unchanged)
+    return "\n".join(lines)

@@ -104,7 +104,8 @@ def _outcome(
     outputs = [str(each) for each in (options.boxes, options.video) if each and each.exists()]
     outputs += [f"the label set {options.label_set}"] * bool(options.label_set)
     table = ["t class score x y w h track", *map(_line, detections)]
-    lines = [] if options.boxes or options.video or options.label_set else table
+    is_kept = options.boxes or options.video or options.label_set
+    lines = table if detections and not is_kept else []
     lines += [summary, *facts["notes"], *(f"wrote {each}" for each in outputs)]
     return Outcome("\n".join(lines), facts)
 

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
@@ -60,15 +59,11 @@ class EvalDrone(DatasetOptions):
     """The PNG file for the worst errors. By default errors.png in a run's folder."""
 
     def extras(self) -> tuple[str, ...]:
-        return ("predict" if is_onnx(self.weights) else "train",)
+        return ("predict",)
 
 
 class DeployDrone(DeployOptions):
     """Write a detector as an ONNX file, in 32-bit floats or in 8 bits."""
-
-
-def is_onnx(weights: Path) -> bool:
-    return weights.suffix.lower() == ".onnx"
 
 
 STAGES = (
