@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import click
 from pydantic.fields import FieldInfo
@@ -31,6 +31,12 @@ class Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         """In the order of the work, not of the alphabet."""
         return list(self.commands)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """A forgotten task, as in `evdata train DATASET`, gets the list of them."""
+        if ctx.parent and cmd_name not in self.commands and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {cmd_name!r}; choose from {', '.join(self.commands)}.")
+        return super().get_command(ctx, cmd_name)
 
 
 def add_stage(root: click.Group, stage: Stage) -> None:
@@ -80,6 +86,13 @@ def has_plain_default(field: FieldInfo) -> bool:
     return isinstance(field.default, str | int | float | Path) and field.annotation is not bool
 
 
+def choices(annotation: Any) -> list[str]:
+    """The values that an option takes, if they can be listed."""
+    if get_origin(annotation) is Literal:
+        return [str(value) for value in get_args(annotation)]
+    return [value for inner in get_args(annotation) for value in choices(inner)]
+
+
 def _parameter(stage: Stage, key: str, field: FieldInfo) -> click.Parameter:
     many = get_origin(field.annotation) in (list, dict)
     if key in stage.arguments:
@@ -91,7 +104,7 @@ def _parameter(stage: Stage, key: str, field: FieldInfo) -> click.Parameter:
         [flag(key, field), key],
         multiple=many,
         required=field.is_required(),
-        metavar=key.upper(),
+        metavar="|".join(choices(field.annotation)) or key.upper(),
     )
 
 

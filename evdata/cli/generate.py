@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from evdata.cli.commands import flag, has_plain_default
+from evdata.cli.commands import choices, flag, has_plain_default
 from evdata.core.help import field_help
 from evdata.core.stage import Stage
 from evdata.recipe.catalog import STAGES
@@ -38,6 +38,7 @@ def _section(stage: Stage) -> str:
         elif field.is_required():
             usage.append(f"{word} {key.upper()}")
         default = f"`{field.default}`" if has_plain_default(field) else ""
+        word = " ".join([word, "\\|".join(choices(field.annotation))]).strip()
         rows.append(f"| `{word}` | {default} | {texts[key]} |")
     table = "\n".join(["| | Default | Meaning |", "|---|---|---|", *rows])
     return f"## {stage.name}\n\n{stage.description}\n\n    {' '.join(usage)}\n\n{table}\n"

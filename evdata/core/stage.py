@@ -164,4 +164,6 @@ def explain(error: ValidationError, model: type[Model]) -> str:
     if problem["type"] == "missing":
         return f"{key} is required"
     reason = problem["msg"].removeprefix("Value error, ")
-    return f"{key} is {problem['input']!r}: {reason}" if key else reason
+    given = problem["input"]
+    shown = " ".join(map(str, given)) if isinstance(given, tuple) else given  # words of a command
+    return f"{key} is {shown!r}: {reason}" if key else reason

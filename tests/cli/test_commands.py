@@ -43,6 +43,8 @@ def test_light_commands_load_neither_torch_nor_numba(pair, words):
         ("label detect dataset --detectr motion", "--detector"),
         ("lable detect dataset", "No such command"),
         ("train drone dataset", "--out"),
+        ("train dataset --out run", "choose from drone, avoid, ball"),
+        ("run drone take.raw", "is 'take.raw': write KEY=VALUE"),
         ("run drones", "did you mean 'drone'"),
         ("run drone", "give events=... or video=..."),
         ("run drone vidoe=take.mp4", "did you mean 'video'"),
@@ -91,3 +93,7 @@ def test_flags_aliases_and_lists_reach_the_stage(tmp_path, dataset, pair):
     options = evdata.open(dataset)["sim"].record.provenance["labels/events"].options
     assert (options["source"], options["tighten"]) == ("found", False)
     assert not evdata.open(dataset)["take"].labels
+
+
+def test_help_lists_the_values_of_a_choice():
+    assert "--only network|filter" in command("train", "ball", "--help").stdout

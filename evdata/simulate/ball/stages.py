@@ -28,9 +28,9 @@ class SimulateBall(SensorOptions, DatasetOptions):
     ball: Literal["bright", "dark", "either"] = "either"
     """How the ball stands out from the hall. With either, it is dark in every fourth rally."""
     players: bool = True
-    """Show two players with rackets."""
+    """Leave out the two players and their rackets."""
     frames: bool = True
-    """Store the 149 Hz frame cameras too."""
+    """Leave out the 149 Hz frame cameras."""
     focal_px: float = Field(1100, ge=400, le=3000)
     """Of every lens. The default gives the ball a radius of 6 to 12 pixels."""
     rig: RigName = "default"
