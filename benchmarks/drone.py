@@ -92,13 +92,13 @@ def cost_of(name: str, folder: Path) -> dict[str, float]:
     return trained(dataset, out, steps=steps_within(dataset, budget["cpu_s"], options), **options)
 
 
-def print_exports(folder: Path, split: str) -> None:
+def print_exports(folder: Path, split: str, int8: Path) -> None:
     dataset, run = folder / "dataset", folder / "default"
-    stages.deploy_drone(weights=run, out=run / "int8.onnx", int8=dataset)
+    stages.deploy_drone(weights=run, out=int8, int8=dataset)
     forms = {
         "checkpoint": (run, True),
         "ONNX": (run / "model.onnx", True),
-        "ONNX, INT8": (run / "int8.onnx", True),
+        "ONNX, INT8": (int8, True),
         "ONNX, whole frames": (run / "model.onnx", False),
     }
     rows = [
@@ -134,7 +134,8 @@ def main() -> None:
     header = ["Run", "Steps", "CPU minutes", "Minutes", *_SCORES.values()]
     print_table(title, header, rows)
     if "default" in given.runs:
-        print_exports(given.folder, given.split)
+        with tempfile.TemporaryDirectory() as scratch:
+            print_exports(given.folder, given.split, Path(scratch, "int8.onnx"))
 
 
 if __name__ == "__main__":
