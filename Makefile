@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .uv/bin/uv
-BENCHMARKS ?= ingest decoding bags sequences windows representations loader
+BENCHMARKS ?= ingest decoding bags sequences windows representations loader ball_speed avoid
 
 .PHONY: setup demo test lint bench generate clean
 
@@ -10,8 +10,9 @@ setup: .venv/.ready
 demo: setup
 	$(BIN)/evdata demo demo
 
+# Two processes, with one of torch's threads each, since threads that share a core only spin.
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

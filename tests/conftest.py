@@ -5,6 +5,18 @@ import pytest
 from evdata import stages
 from tests.support import random_events, raw_file, square_frames, video_file
 
+_WITH_A_SERVER = "review", "publish"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture run in one process, and the slowest start first."""
+    for item in items:
+        folder = item.path.parent.name
+        group = folder if folder in _WITH_A_SERVER else f"{folder}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: item.path.stem != "test_demo" and item.path.parent.name != "review")
+
 
 @pytest.fixture
 def dataset(tmp_path):

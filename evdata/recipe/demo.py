@@ -19,7 +19,7 @@ from evdata.store.dataset import open as open_dataset
 from evdata.store.recording import Recording
 
 _FLIGHTS = 5
-_STEPS = 500
+_STEPS = 1000
 
 
 def demo(options: Demo) -> Outcome:
