@@ -122,7 +122,7 @@ def _run(stage: Stage, values: dict[str, Any], as_json: bool) -> int:
         {key: value for key, value in values.items() if value not in (None, ())}
     )
     # Whatever a library prints must not mix with the result.
-    bars = terminal_progress() if is_heard else nullcontext()
+    bars = terminal_progress(stage.name) if is_heard else nullcontext()
     with redirect_stdout(sys.stderr), bars, connected(scheduler) as cluster:
         result = run_stage(stage, options, cluster)
     if not is_heard:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from evdata.core.progress import Listener, listener
 
 _LOG_EVERY_S = 30
+_PATIENCE_S = 1
 
 
 class _Log(Listener):
@@ -42,8 +43,8 @@ class _Log(Listener):
 
 
 class _Bars(Listener):
-    def __init__(self, stack: ExitStack) -> None:
-        from rich import console, progress
+    def __init__(self, stack: ExitStack, command: str) -> None:
+        from rich import console, progress, spinner, text
 
         title = progress.TextColumn("{task.description}", markup=False)
         columns = (
@@ -53,11 +54,15 @@ class _Bars(Listener):
             progress.TimeRemainingColumn(),
         )
         status = self._status = list[console.RenderableType]()
+        busy, started = spinner.Spinner("line", text.Text(command)), time.monotonic()
 
         class Display(progress.Progress):
             def get_renderables(self) -> Iterator[console.RenderableType]:
                 yield from super().get_renderables()
                 yield from status[:]
+                # Importing torch and compiling kernels take a while, and report nothing.
+                if not (self.tasks or status) and time.monotonic() - started > _PATIENCE_S:
+                    yield busy
 
         self._bars = stack.enter_context(
             Display(*columns, console=console.Console(stderr=True), transient=True)
@@ -89,9 +94,9 @@ class _Bars(Listener):
 
 
 @contextmanager
-def terminal_progress() -> Iterator[None]:
+def terminal_progress(command: str = "") -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(
-            listener.reset, listener.set(_Bars(stack) if sys.stderr.isatty() else _Log())
+            listener.reset, listener.set(_Bars(stack, command) if sys.stderr.isatty() else _Log())
         )
         yield

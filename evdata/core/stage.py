@@ -5,6 +5,7 @@ Its command, Python function, recipe step, JSON Schema and reference entry all d
 """
 
 import inspect
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -54,6 +55,17 @@ def _check_png(path: Path) -> Path:
     if path.suffix.lower() != ".png":
         raise ValueError("it will be a PNG; end its name with .png")
     return path
+
+
+def matching(pattern: str, advice: str) -> AfterValidator:
+    """Refuses other text with `advice`, which tells people more than a pattern does."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
 
 
 SCHEDULER_HELP = "The address of a Dask scheduler, whose workers then take one recording each."

@@ -1,8 +1,9 @@
 """The options that `train`, `deploy` and `predict` have for every task."""
 
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from evdata.core.stage import DatasetOptions, LocalPath, Options, Pairs, Text
 from evdata.formats.hints import Hints
@@ -11,6 +12,13 @@ from evdata.formats.hints import Hints
 class NeedsTorch(Options):
     def extras(self) -> tuple[str, ...]:
         return ("train",)
+
+    @field_validator("weights", check_fields=False)
+    @classmethod
+    def _is_no_export(cls, weights: Path | None) -> Path | None:
+        if weights and weights.suffix.lower() == ".onnx":
+            raise ValueError("an ONNX file can only be run; give its run's folder or model.pt")
+        return weights
 
 
 class TrainOptions(NeedsTorch, DatasetOptions):

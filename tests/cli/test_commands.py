@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import evdata
+from evdata.cli import progress
 from tests.support import command, snapshot
 
 
@@ -45,6 +46,7 @@ def test_light_commands_load_neither_torch_nor_numba(pair, words):
         ("train drone dataset", "--out"),
         ("train dataset --out run", "choose from drone, avoid, ball"),
         ("run drone take.raw", "is 'take.raw': write KEY=VALUE"),
+        ("predict ball take.raw --plane 1.2", "as x=1.2"),
         ("run drones", "did you mean 'drone'"),
         ("run drone", "give events=... or video=..."),
         ("run drone vidoe=take.mp4", "did you mean 'video'"),
@@ -97,3 +99,12 @@ def test_flags_aliases_and_lists_reach_the_stage(tmp_path, dataset, pair):
 
 def test_help_lists_the_values_of_a_choice():
     assert "--only network|filter" in command("train", "ball", "--help").stdout
+
+
+def test_a_terminal_shows_the_command_while_there_is_no_bar(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_PATIENCE_S", -1)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress.terminal_progress("train drone"):
+        pass
+    assert "train drone" in capsys.readouterr().err

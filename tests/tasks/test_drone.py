@@ -361,5 +361,6 @@ def test_a_file_that_is_no_checkpoint_is_named(takes, tmp_path):
     (tmp_path / "w.pt").write_text("hello")
     with pytest.raises(EvdataError, match="not written by"):
         stages.eval_drone(takes, weights=tmp_path / "w.pt")
-    with pytest.raises(EvdataError, match="not an ultralytics checkpoint"):
-        stages.train_drone(takes, out=tmp_path / "run", weights=tmp_path / "w.pt", **QUICK)
+    for name, message in (("w.pt", "not an ultralytics checkpoint"), ("w.onnx", "only be run")):
+        with pytest.raises(EvdataError, match=message):
+            stages.train_drone(takes, out=tmp_path / "run", weights=tmp_path / name, **QUICK)

@@ -33,6 +33,7 @@ from evdata.tasks.ball.stages import LabelBall
 _UNSEEN_DOUBT, _UNEXPLAINED_DOUBT = 0.6, 0.4
 _SURE_RUN_US = 50_000
 _MAX_STEP_IN_RADII_PER_US = 3e-3
+_NO_BALL = "a ball is found only if it flies past a still camera, with a radius of 3 to 25 px"
 
 
 def label_ball(recording: Recording, options: LabelBall) -> Outcome:
@@ -68,6 +69,8 @@ def label_ball(recording: Recording, options: LabelBall) -> Outcome:
         assert outcome.change
         entries |= outcome.change.recordings[recording.name]
         facts["circles"][name] = outcome.facts["boxes"]
+    if sets and not any(facts["circles"].values()):
+        lines = [_NO_BALL]
     words = [f"{counted(count, 'circle')} on {name}" for name, count in facts["circles"].items()]
     summary = "; ".join(filter(None, [", ".join(words), *lines]))
     return Outcome(summary, facts, Change({recording.name: entries}), tuple(inputs))

@@ -1,11 +1,15 @@
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from evdata.core.stage import DatasetOptions, LocalPath, PngPath, Scope, Stage
+from evdata.core.stage import DatasetOptions, LocalPath, PngPath, Scope, Stage, matching
 from evdata.tasks.options import DeployOptions, TrainOptions
 
 _PAPER = {"model": "yolov5n", "batch_size": 16, "learning_rate": 0.01}
+_Model = Annotated[
+    str,
+    matching(r"compact|yolo[\w-]+", "give compact or a name like yolo11n; files go to --weights"),
+]
 
 
 class TrainDrone(TrainOptions):
@@ -17,7 +21,7 @@ class TrainDrone(TrainOptions):
     """The label set to learn."""
     preset: Literal["default", "paper"] = "default"
     """`paper` is F-UAV-D's recipe: yolov5n on whole frames, in batches of 16, by SGD at 0.01."""
-    model: str = Field("compact", pattern=r"^(compact|yolo[\w-]+)$")
+    model: _Model = "compact"
     """The network, when training from scratch: compact, or one of ultralytics', such as yolo11n."""
     representation: str | None = Field(None, max_length=200)
     """histogram, stacked, voxels, time-surface, mask, intensity, eros or tos, with any parameters,

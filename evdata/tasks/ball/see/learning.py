@@ -42,8 +42,8 @@ def train_network(
     )
     if (balls := int(is_followed.sum())) < _LEAST_BALLS:
         raise NotReadyError(
-            f"the labels of the train split meet the ball that `predict ball` finds only "
-            f"{balls} times; label more flights with `evdata label ball`"
+            f"the train split has {balls} examples of a labelled ball that the detector follows, "
+            f"and needs {_LEAST_BALLS}; add flights, and see that `evdata label ball` finds them"
         )
     network = RingNetwork.of(start) if start and start.state else RingNetwork()
     network.get_used_to(examples["measures"][is_followed])

@@ -3,10 +3,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from evdata.core.errors import suggest
-from evdata.core.stage import LocalPath, Names, PngPath, RecordingOptions, Scope, Stage
+from evdata.core.stage import LocalPath, Names, PngPath, RecordingOptions, Scope, Stage, matching
 from evdata.tasks.options import DeployOptions, PredictOptions
 
 METHODS = "events", "frames", "median", "particles", "hough"
+
+_Plane = Annotated[str, matching(r"[xyz]=-?\d+(\.\d+)?", "give an axis and metres, as x=1.2")]
 
 
 def _known_methods(names: list[str]) -> list[str]:
@@ -24,7 +26,7 @@ class PredictBall(PredictOptions):
     """How many times slower the video runs. By default 10, or 1 for a device."""
     csv: LocalPath | None = None
     """Write every camera's detections to this new CSV file."""
-    plane: str | None = Field(None, pattern=r"^[xyz]=-?\d+(\.\d+)?$")
+    plane: _Plane | None = None
     """Predict where the ball crosses this plane, as x=1.2. By default the table's end ahead."""
     bursts: Literal["trail", "stc"] = "trail"
     """Keep the first event of a pixel's burst, or with stc the second, which drops more noise."""
