@@ -16,6 +16,7 @@ from evdata.tasks.avoid.images import middle
 from evdata.tasks.avoid.pilot import Pilot
 from evdata.tasks.avoid.takes import Take, Takes
 from evdata.tasks.runtime import OnnxModel
+from evdata.tasks.scoring import held_out_split
 
 NEAR_M = 5
 
@@ -23,9 +24,7 @@ _CLOSE_RATIO = 1.25
 
 
 def held_out(dataset: Dataset, policy: OnnxModel, split: str | None) -> Takes:
-    """By default test if there is one, else val. A dataset with no splits is scored whole."""
-    splits = {block.split for recording in dataset.values() for block in recording.record.split}
-    split = split or ("test" if "test" in splits else "val" if splits else None)
+    split = split or held_out_split(dataset)
     takes = Takes(dataset, split).require_some()
     if split != "train":
         policy.card.require_unseen(takes.contents)

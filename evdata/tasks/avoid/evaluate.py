@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evdata.core.model import digest
 from evdata.core.words import counted
-from evdata.formats import run_folder
-from evdata.formats.files import fingerprint
 from evdata.simulate.forest.flight import Flight
 from evdata.simulate.forest.stages import Sight
 from evdata.store.change import Outcome
@@ -16,35 +13,32 @@ from evdata.store.dataset import open as open_dataset
 from evdata.tasks.avoid.depth_error import depth_errors, describe, held_out
 from evdata.tasks.avoid.pictures import answer_picture, plot_paths
 from evdata.tasks.avoid.pilot import Answer, open_policy, require_steering
-from evdata.tasks.avoid.stages import SHIPPED, EvalAvoid
+from evdata.tasks.avoid.stages import EvalAvoid
 from evdata.tasks.avoid.trials import Course, in_words
 from evdata.tasks.overlay import OverlayVideo
 from evdata.tasks.runtime import OnnxModel
+from evdata.tasks.scoring import KeptScores
 
 _FORESTS = 20
 
 
 def evaluate(options: EvalAvoid) -> Outcome:
-    policy, folder = open_policy(options.weights), options.weights or SHIPPED
-    takes = None
+    policy, takes = open_policy(options.weights), None
     if options.dataset:
         takes = held_out(open_dataset(options.dataset), policy, options.split)
     if forests := options.forests or (0 if takes else _FORESTS):
         require_steering(policy)
     settings = options.model_dump(exclude={"dataset", "weights", "plot", "video"})
-    weights = fingerprint(run_folder.runnable_path(folder))
-    made_from = digest([weights, settings, takes and takes.fingerprint])
-    # Only a user's own run keeps scores.
-    is_run = folder.resolve() != SHIPPED.resolve() and run_folder.read_card(folder) is not None
-    scores = run_folder.read_scores(folder) if is_run else {}
+    kept = KeptScores(options.weights, settings, takes and takes.fingerprint)
     is_drawn = not options.video and (not options.plot or options.plot.exists())
-    if scores.get("fingerprint") == made_from and is_drawn:
-        return Outcome(scores["summary"], scores, unchanged=True)
+    if is_drawn and (earlier := kept.current()):
+        return Outcome(earlier["summary"], earlier, unchanged=True)
 
-    scores, lines = {"fingerprint": made_from}, []
+    scores: dict[str, Any] = {}
+    lines = []
     if takes:
-        scores |= {"depth": depth_errors(policy, takes.all), "split": takes.split}
-        lines += [f"{takes.split or 'all'}: {describe(scores['depth'])}", *takes.notes]
+        scores |= {"depth": depth_errors(policy, takes.all), "split": takes.split or "all"}
+        lines += [f"{scores['split']}: {describe(scores['depth'])}", *takes.notes]
     if forests:
         course = Course(forests, options.seed, options.speed, options.distance)
         scores |= _flights(policy, course, options)
@@ -55,9 +49,7 @@ def evaluate(options: EvalAvoid) -> Outcome:
             f"expert: {in_words(scores['expert_success'])}",
         ]
     scores["summary"] = "\n".join(lines)
-    if is_run:
-        run_folder.write_json(folder / run_folder.SCORES, scores)
-    return Outcome(scores["summary"], scores)
+    return Outcome(scores["summary"], kept.keep(scores))
 
 
 def _flights(policy: OnnxModel, course: Course, options: EvalAvoid) -> dict[str, Any]:

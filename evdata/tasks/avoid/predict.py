@@ -51,9 +51,12 @@ def predict(options: PredictAvoid) -> Outcome:
     median, slow = (1000 * np.percentile(seconds or [0], [50, 99])).round(2).tolist()
     summary = f"{counted(len(commands), 'command')}, at {median:.1f} ms each"
     summary += f"; {counted(feed.skipped, 'window')} dropped to keep up" * is_live
+    summary += f", and {counted(feed.lost, 'event')} lost" * bool(feed.lost)
     table = [] if options.commands else [" ".join(_FIELDS), *(_row(c, " ") for c in commands)]
     facts = {"window_ms": {"median": median, "p99": slow}, "dropped_windows": feed.skipped}
-    return Outcome("\n".join([*table, summary]), facts | {"commands": commands})
+    return Outcome(
+        "\n".join([*table, summary]), facts | {"lost_events": feed.lost, "commands": commands}
+    )
 
 
 class _Files:

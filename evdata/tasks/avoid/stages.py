@@ -3,7 +3,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from evdata.core.stage import DatasetOptions, LocalPath, Options, Scope, Stage, Text
+from evdata.core.stage import DatasetOptions, LocalPath, Options, PngPath, Scope, Stage, Text
 from evdata.simulate.forest.stages import SceneOptions, Speed
 from evdata.tasks.avoid.architecture import Head, Preset
 from evdata.tasks.options import DeployOptions, NeedsTorch, PredictOptions, TrainOptions
@@ -70,7 +70,7 @@ class EvalAvoid(_Trials, SceneOptions):
     """How far to fly from the forest's edge, in metres."""
     blank: bool = False
     """Hide the events from the policy."""
-    plot: LocalPath | None = None
+    plot: PngPath | None = None
     """Draw the paths through the first forests in this PNG."""
     video: LocalPath | None = None
     """Show the first flight in this MP4."""
@@ -79,8 +79,6 @@ class EvalAvoid(_Trials, SceneOptions):
     def _check_combination(self) -> Self:
         if self.dataset and not self.forests and (self.plot or self.video):
             raise ValueError("--plot and --video show flights; give --forests too")
-        if self.plot and self.plot.suffix.lower() != ".png":
-            raise ValueError("the plot will be a PNG; end its name with .png")
         if self.blank and self.video:
             raise ValueError("a flight with --blank renders nothing; leave --video out")
         return self
