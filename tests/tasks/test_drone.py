@@ -20,7 +20,7 @@ from evdata.tasks.drone.frames import Framing
 from evdata.tasks.drone.model import Network
 from evdata.tasks.drone.presets import PRESETS
 from evdata.tasks.samples import Samples
-from tests.support import raw_file
+from tests.support import ROOT, raw_file
 
 QUICK = {"steps": 2, "batch_size": 4, "crop": 64}
 SIZE, FRAMES, PERIOD, HOVERING = (320, 200), 40, 33_333, 4
@@ -128,6 +128,13 @@ def test_objects_are_found_anywhere_on_a_larger_sensor_singly_and_in_batches(run
         assert (found["class_id"].tolist(), set(found["t"])) == ([0, 1], {7})
         assert iou(corners(found), truth + np.tile([955, 517], 2)).diagonal().min() > 0.6
     assert len(detector.find(Events([], [], [], [], SIZE), 0, min_score=0)) == 0
+
+
+def test_the_manuals_example_runs(run, monkeypatch):
+    example = (ROOT / "docs/drone-training.md").read_text().split("```")[1].removeprefix("python")
+    monkeypatch.chdir(run.parent)
+    exec(example.replace("drones", "dataset").replace("flight-02", "take-3"), names := {})
+    assert names["boxes"].dtype.names[:5] == tuple("txywh")
 
 
 def test_the_gallery_shows_where_labels_and_detections_disagree(takes, run, dataset, tmp_path):
