@@ -1,11 +1,13 @@
 """Scores a policy: its depth on a dataset, and its flights in unseen forests."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from evdata.core.words import counted
+from evdata.formats.files import fingerprint
 from evdata.simulate.forest.flight import Flight
 from evdata.simulate.forest.stages import Sight
 from evdata.store.change import Outcome
@@ -30,8 +32,8 @@ def evaluate(options: EvalAvoid) -> Outcome:
         require_steering(policy)
     settings = options.model_dump(exclude={"dataset", "weights", "plot", "video"})
     kept = KeptScores(options.weights, settings, takes and takes.fingerprint)
-    is_drawn = not options.video and (not options.plot or options.plot.exists())
-    if is_drawn and (earlier := kept.current()):
+    earlier = kept.current()
+    if earlier and not options.video and _is_drawn(options.plot, earlier):
         return Outcome(earlier["summary"], earlier, unchanged=True)
 
     scores: dict[str, Any] = {}
@@ -49,7 +51,12 @@ def evaluate(options: EvalAvoid) -> Outcome:
             f"expert: {in_words(scores['expert_success'])}",
         ]
     scores["summary"] = "\n".join(lines)
-    return Outcome(scores["summary"], kept.keep(scores))
+    lines += [f"wrote {path}" for path in (options.plot, options.video) if path]
+    return Outcome("\n".join(lines), kept.keep(scores))
+
+
+def _is_drawn(plot: Path | None, scores: dict[str, Any]) -> bool:
+    return not plot or (plot.exists() and fingerprint(plot) == scores.get("plot_digest"))
 
 
 def _flights(policy: OnnxModel, course: Course, options: EvalAvoid) -> dict[str, Any]:
@@ -68,5 +75,6 @@ def _flights(policy: OnnxModel, course: Course, options: EvalAvoid) -> dict[str,
         "blind_success": course.success(trials["blind"]),
         "expert_success": course.success(trials["expert"]),
         "forests": course.forests,
+        "plot_digest": options.plot and fingerprint(options.plot),
         "reached_m": np.clip([t.reached_m for t in flown], 0, course.distance_m).round(1).tolist(),
     } | options.model_dump(include={"seed", "speed", "blank", "events", "trees"})

@@ -52,10 +52,12 @@ def predict(options: PredictAvoid) -> Outcome:
     summary = f"{counted(len(commands), 'command')}, at {median:.1f} ms each"
     summary += f"; {counted(feed.skipped, 'window')} dropped to keep up" * is_live
     summary += f", and {counted(feed.lost, 'event')} lost" * bool(feed.lost)
-    table = [] if options.commands else [" ".join(_FIELDS), *(_row(c, " ") for c in commands)]
+    wrote = [f"wrote {each}" for each in (options.commands, options.depth, options.video) if each]
+    table = [] if wrote else [" ".join(_FIELDS), *(_row(c, " ") for c in commands)]
     facts = {"window_ms": {"median": median, "p99": slow}, "dropped_windows": feed.skipped}
     return Outcome(
-        "\n".join([*table, summary]), facts | {"lost_events": feed.lost, "commands": commands}
+        "\n".join([*table, summary, *wrote]),
+        facts | {"lost_events": feed.lost, "commands": commands},
     )
 
 

@@ -53,6 +53,15 @@ def test_the_shipped_policy_flies_without_torch_and_shows_how(tmp_path):
         assert container.streams.video[0].frames > 90
 
 
+def test_a_run_flies_again_only_if_its_plot_is_not_of_these_flights(tmp_path):
+    run, plot = shutil.copytree(SHIPPED, tmp_path / "run"), tmp_path / "paths.png"
+    (run / "run.json").write_text(Checkpoint.load(run, "avoid").card.model_dump_json())
+    options = {"weights": run, "forests": 1, "distance": 1, "blank": True, "plot": plot}
+    assert [stages.eval_avoid(**options).status for _ in range(2)] == ["done", "unchanged"]
+    plot.write_bytes(b"another picture")
+    assert stages.eval_avoid(**options).status == "done"
+
+
 def test_with_no_events_the_policy_crashes():
     facts = stages.eval_avoid(forests=6, blank=True).facts
     assert facts["success"]["60m"] == facts["blind_success"]["60m"] == 0
