@@ -15,11 +15,13 @@ _MARGIN_PX = 2
 class View:
     def __init__(self, pixels: PixelMap, source: Size, target: Size) -> None:
         self._source, self._target = source, target
+        self._is_apart = pixels.by != "shared pixels"
         self._edges = pixels.boxes(np.array([[0.0, 0.0, *source]]), np.zeros(1))[0]
 
     def cuts(self, in_source: Floats, in_target: Floats) -> NDArray[np.bool_]:
         """Which boxes end at the source's border, where the target sees on."""
-        return ~_is_clear(in_source, self._source) & _is_clear(in_target, self._target)
+        is_cut = ~_is_clear(in_source, self._source) & _is_clear(in_target, self._target)
+        return is_cut & self._is_apart
 
     def misses(self, edges: Floats) -> bool:
         """Whether the target sees a part of this box of its own that the source does not."""

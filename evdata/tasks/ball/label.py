@@ -33,7 +33,7 @@ from evdata.tasks.ball.stages import LabelBall
 _UNSEEN_DOUBT, _UNEXPLAINED_DOUBT = 0.6, 0.4
 _SURE_RUN_US = 50_000
 _MAX_STEP_IN_RADII_PER_US = 3e-3
-_NO_BALL = "a ball is found only if it flies past a still camera, with a radius of 3 to 25 px"
+_NO_BALL = "the ball must fly past a still camera, and on events have a radius of 3 to 25 px"
 
 
 def label_ball(recording: Recording, options: LabelBall) -> Outcome:
