@@ -51,7 +51,7 @@ def _stamp(path: Path) -> list[str]:
 
 @cache
 def _read(path: Path) -> tuple[str, list[Path]]:
-    source, imported = path.read_bytes(), []
+    source, imported = path.read_bytes(), list[Path]()
     for module, names in _IMPORT.findall(source):
         place = _ROOT.joinpath(*module.decode().split("."))
         if place.is_dir():

@@ -38,6 +38,8 @@ _CONSTANTS = {"drag": 0.3, "magnus": 0.3, "restitution": 0.1, "friction": 0.3}
 _DRIFT_TIME_SPREAD, _HEIGHT_SPREAD_M = 1.0, 0.01
 _LAUNCH_WEIGHT = 2
 """The starting launch counts for this many flights."""
+_LEAST_NOISE_SHARE = 0.01
+"""Of the untuned noise. Smoothed positions have none, and without any the filter is singular."""
 _STEP_SHARES = 0, 0.3, 1, 2.5, 6
 _NUDGE, _WILDEST_SCORE = 1e-4, 1e3
 
@@ -112,7 +114,8 @@ def _with_variances(tuning: Tuning, start: Tuning, examples: Sequence[Example]) 
         if min(found, expected) > 0:
             pull = 2 * np.log(_get(start, key) / _get(tuning, key))
             step = (expected * np.log(found / expected) + pull) / (expected + 1)
-            tuning = _set(tuning, key, _get(tuning, key) * np.exp(step / 2))
+            least = _LEAST_NOISE_SHARE * _get(Tuning(), key) * (key[1] == "noise")
+            tuning = _set(tuning, key, max(_get(tuning, key) * np.exp(step / 2), least))
     return tuning.model_copy(update={"launch": _launch(start.launch, launches)})
 
 

@@ -135,8 +135,9 @@ def detected(labelled: Labelled, method: str, judge: Judge | None = None) -> tup
 
 
 def _report(facts: dict[str, Any]) -> str:
+    flight = [line for line in facts["flight_lines"] if line not in facts["summary"]]
     rows = table(facts["methods"]) if facts["methods"] else []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     plots = [f"wrote {path}" for path in facts["plots"]]
-    return "\n".join([facts["summary"], *lines, *facts["flight_lines"], *facts["notes"], *plots])
+    return "\n".join([facts["summary"], *lines, *flight, *facts["notes"], *plots])

@@ -171,6 +171,15 @@ def test_the_recipe_for_measured_flights_beats_the_untuned_filter(tmp_path):
     assert (tmp_path / "run/flight.png").exists() and (tmp_path / "report.html").exists()
 
 
+def test_tracks_that_were_smoothed_already_can_be_learnt_from(labelled, tmp_path):
+    track, flights = evdata.open(labelled)[NAME].tracks["ball"], tmp_path / "flights"
+    np.savetxt(tmp_path / "a.csv", np.c_[track["t"] / 1e6, track["position"]], "%.7f")
+    stages.ingest(flights, "a", [tmp_path / "a.csv"])
+    stages.split(flights, val_share=0)
+    stages.train_ball(flights, out=tmp_path / "run")
+    assert 1e-5 < load_tuning(tmp_path / "run").errors["positions"].noise < 1e-4
+
+
 def test_positions_that_no_ball_flies_are_refused(tmp_path, dataset):
     truth = rally(0, 1)[::55]
     np.savetxt(tmp_path / "mm.csv", np.c_[truth["t"] / 1e6, 1000 * truth["position"]], "%.5f")
