@@ -22,7 +22,7 @@ from evdata.represent import Eros, Histogram
 from evdata.simulate.flight import Flight
 from evdata.simulate.stages import FlightOptions
 
-# {s} is the length of a recording in seconds.
+# {s} is the length of a recording in seconds. The drone's walk needs the data's before it.
 WALKS = {
     "data": """
         --help
@@ -55,6 +55,28 @@ WALKS = {
         revert copy 1
         gc copy
     """,
+    "drone": """
+        train drone data@v1 --out drone --steps 50
+        eval drone data@v1 --weights drone
+        deploy drone --weights drone --out drone.onnx --int8 data@v1
+        predict drone flight-01.raw --weights drone --json
+    """,
+    "avoid": """
+        simulate forest forest --flights 2 --seconds {third}
+        split forest
+        train avoid forest --out avoid --steps 20
+        eval avoid forest --weights avoid
+        deploy avoid --weights avoid --out avoid.onnx
+        predict avoid forest forest-001 --json
+    """,
+    "ball": """
+        simulate ball ball --rallies 2 --seconds {tenth} --no-frames
+        label ball ball
+        split ball
+        train ball ball --out tuned --steps 50
+        eval ball ball --weights tuned --methods events
+        predict ball ball rally-01 --json
+    """,
     "board": """
         target aprilgrid
         simulate board board --seconds {s} --width 320
@@ -72,9 +94,9 @@ def film(folder: Path, seconds: float) -> None:
 
 def walk(lines: list[str], folder: Path, name: str) -> list[str]:
     cache = {"NUMBA_CACHE_DIR": str(folder / "numba")} if name == "cold" else {}
-    cells = []
+    cells, length = [], _SECONDS[name]
     for line in lines:
-        words = shlex.split(line.format(s=_SECONDS[name]))
+        words = shlex.split(line.format(s=length, third=length / 3, tenth=length / 10))
         seconds, peak = run_process("-m", "evdata", *words, cwd=folder, env=os.environ | cache)
         cells.append(f"{seconds:.1f}" if name == "cold" else f"{seconds:.2f}, {peak:.0f} MB")
         print(name, *words, cells[-1], file=sys.stderr)
@@ -127,7 +149,7 @@ def main() -> None:
             columns.append(walk(lines, Path(folder), name))
             if name != "cold" and "data" in arguments.walks:
                 call_columns[name] = calls(Path(folder))
-    shown = [f"`{line.replace('{s}', 'S').format()}`" for line in lines]
+    shown = [f"`{line.format(s='S', third='S/3', tenth='S/10')}`" for line in lines]
     rows = [list(row) for row in zip(shown, *columns, strict=True)]
     print_table("Commands, in seconds", ["Command", *passes], rows)
     if call_columns:

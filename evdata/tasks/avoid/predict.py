@@ -10,6 +10,7 @@ import numpy as np
 
 from evdata.core import progress
 from evdata.core.errors import ConflictError
+from evdata.core.events import Events
 from evdata.core.words import counted
 from evdata.simulate.forest.quadrotor import velocity_for
 from evdata.store.change import Outcome
@@ -27,7 +28,7 @@ _AHEAD = 0.4, 0.6
 
 
 def predict(options: PredictAvoid) -> Outcome:
-    pilot = Pilot(require_steering(open_policy(options.weights)))
+    pilot = Pilot(policy := require_steering(open_policy(options.weights)))
     commands: list[dict[str, Any]] = []
     seconds = []
     for path in (options.commands, options.depth):
@@ -39,6 +40,8 @@ def predict(options: PredictAvoid) -> Outcome:
         video = stack.enter_context(OverlayVideo(options.video, is_live))
         show = stack.enter_context(progress.listener.get().status()) if is_live else None
         files = _Files(options, stack)
+        # Loading the kernels and the network's first run would otherwise cost a device windows.
+        Pilot(policy)(Events([0], [0], [0], [1], next(iter(feed.cameras.values()))))
         for window in feed.windows(pilot.window_us):
             started = time.perf_counter()
             answer = pilot(window.events)
