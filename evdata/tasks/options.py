@@ -32,8 +32,6 @@ class TrainOptions(NeedsTorch, DatasetOptions):
     """Samples in a step. Under torchrun, the processes share them."""
     learning_rate: float = Field(0.003, gt=0)
     """AdamW's peak rate."""
-    workers: int = Field(0, ge=0, le=256)
-    """Processes that load samples. A GPU needs a few."""
     seed: int = Field(0, ge=0)
     """Seeds the weights, the order and the augmentation."""
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from evdata import __version__
 from evdata.core.model import digest
 from evdata.formats import run_folder
 from evdata.formats.files import fingerprint
@@ -27,7 +28,8 @@ class KeptScores:
             folder = weights.parent if weights.name == run_folder.CHECKPOINT else weights
             if run_folder.read_card(folder):
                 self.folder = folder
-                self._fingerprint = digest([fingerprint(folder / run_folder.CHECKPOINT), inputs])
+                model = fingerprint(folder / run_folder.CHECKPOINT)
+                self._fingerprint = digest([__version__, model, inputs])
 
     def current(self) -> dict[str, Any] | None:
         scores = run_folder.read_scores(self.folder) if self.folder else {}

@@ -30,8 +30,6 @@ class TrainAvoid(TrainOptions):
     """Also learn from this many simulated flights of the policy, which the expert corrects."""
     batch_size: int = Field(16, ge=2, le=4096)
     """Clips in a step. Under torchrun, the processes share them."""
-    workers: int = Field(0, ge=0, le=256)
-    """Unused: recordings are read once, before training."""
 
     @property
     def learns(self) -> Learn:

@@ -38,6 +38,8 @@ class TrainDrone(TrainOptions):
     """Crops in a step. Under torchrun, the processes share them."""
     learning_rate: float = Field(0.004, gt=0)
     """The peak rate."""
+    workers: int = Field(0, ge=0, le=256)
+    """Processes that load crops. A GPU needs a few."""
     crop: int | None = Field(None, ge=64, le=4096, multiple_of=32)
     """The side of a training crop in pixels. By default twice that of the large boxes."""
 

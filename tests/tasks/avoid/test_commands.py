@@ -32,7 +32,7 @@ def test_the_shipped_policy_is_small_and_made_by_the_shipped_recipe():
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 5e6
     simulate, _, _, train, _ = (step.options for step in load_steps("avoid-pretrain", {}))
     card = Checkpoint.load(SHIPPED, "avoid").card
-    assert card.options == train.model_dump(exclude={"dataset", "out", "workers"})
+    assert card.options == train.model_dump(exclude={"dataset", "out"})
     assert {int(name[7:]) - simulate.seed for name in card.train_recordings} < set(range(61))
 
 
