@@ -19,8 +19,9 @@ from evdata.core.circles import CIRCLE
 from evdata.core.samples import Rows, make_rows
 from evdata.formats.calibration.wand_tracks import read_wand_tracks
 from evdata.formats.positions import read_positions
+from evdata.formats.run_folder import FLIGHT_PLOT
 from evdata.tasks.ball.fly import em
-from evdata.tasks.ball.fly.scoring import PLOT, FlightScores, prediction_errors
+from evdata.tasks.ball.fly.scoring import FlightScores, prediction_errors
 from evdata.tasks.ball.fly.smoother import smooth
 from evdata.tasks.ball.fly.tracker import Tracker
 from evdata.tasks.ball.fly.triangulation import triangulate
@@ -123,7 +124,7 @@ def simulated(folder: Path, rallies: int) -> None:
             cells = ("{:.3g}, {:.3g}, {:.1%}".format(*values) for values in states)
             _row(method, name, *("" if m is None else f"{m:.2f}" for m in means), *cells)
     print("\nCPU per second of flight: filter {:.3f} s, smoother {:.3f} s".format(*spent / seconds))
-    scores["tuned"].plot(folder / PLOT)
+    scores["tuned"].plot(folder / FLIGHT_PLOT)
 
 
 def _followed(rows: Rows, tuning: Tuning) -> tuple[Tracker, Rows]:
