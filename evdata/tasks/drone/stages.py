@@ -33,7 +33,8 @@ class TrainDrone(TrainOptions):
     steady: bool = False
     """Take camera shake out of the frames, in recordings that have a gyroscope."""
     steps: int | None = Field(None, ge=1)
-    """By default 16 passes over the labelled frames, within 1500 to 10000 steps and 200 passes."""
+    """By default 16 passes over the labelled frames, within 1500 to 10000 steps. Under 240
+    frames get fewer, down to 400."""
     batch_size: int = Field(32, ge=2, le=4096)
     """Crops in a step. Under torchrun, the processes share them."""
     learning_rate: float = Field(0.004, gt=0)

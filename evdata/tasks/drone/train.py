@@ -25,6 +25,7 @@ from evdata.tasks.samples import Samples
 
 _PASSES, _MAX_PASSES = 16, 200
 _STEP_RANGE = 1500, 10_000
+_FEWEST_STEPS = 400
 _VALIDATION_FRAMES = 200
 
 
@@ -114,6 +115,6 @@ def _fit(
 
 
 def _default_steps(batches_per_pass: float) -> int:
-    """Placing boxes well takes over a thousand steps, unless there is almost nothing to learn."""
+    """Few frames need fewer steps, but a network takes some hundreds to find anything."""
     steps = np.clip(_PASSES * batches_per_pass, *_STEP_RANGE)
-    return math.ceil(min(steps, _MAX_PASSES * batches_per_pass))
+    return math.ceil(max(min(steps, _MAX_PASSES * batches_per_pass), _FEWEST_STEPS))
