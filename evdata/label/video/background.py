@@ -73,8 +73,9 @@ class Background:
     def _path(self) -> tuple[Floats, NDArray[np.int_]]:
         """Each frame's `world_from_frame`, and the number of its shot."""
         images = progress.track(self.frames, "camera motion")
-        worlds, is_cut = zip(*camera_path(images), strict=True)
-        return np.array(worlds), np.cumsum(is_cut)
+        # A small array kept for each frame would stop the heap from reusing that frame's memory.
+        path = np.fromiter(camera_path(images), [("world", float, (3, 3)), ("is_cut", bool)])
+        return path["world"].copy(), path["is_cut"].cumsum()
 
     @cached_property
     def _block_starts(self) -> list[int]:
