@@ -31,11 +31,15 @@ def picture_size(sensor: Size) -> Size:
     return sensor[0] * factor, sensor[1] * factor
 
 
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise ConflictError(f"{path} exists; remove it, or give another name")
+
+
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """A draft, which becomes `path` if it was written and the block ends well."""
-    if path.exists():
-        raise ConflictError(f"{path} exists; remove it, or give another name")
+    require_new(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".evdata-", dir=path.parent) as folder:
         yield (draft := Path(folder, path.name))

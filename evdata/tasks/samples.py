@@ -16,6 +16,7 @@ from evdata.represent.checks import check_duration
 from evdata.store.dataset import Dataset
 from evdata.store.events.stream import EventStream
 from evdata.store.recording import Recording
+from evdata.store.records import Block
 from evdata.tasks.timeline import regular_times
 
 _SPLITS = ("train", "val", "test")
@@ -165,5 +166,9 @@ def _times_in(
     assert block
     if every_us is not None:
         times = regular_times(times, recording.events(labels.stream).span, every_us)
-    first = 0 if block.t0 is None else np.searchsorted(times, block.t0)
-    return times[first : None if block.t1 is None else np.searchsorted(times, block.t1)]
+    return times[rows_in(block, times)]
+
+
+def rows_in(block: Block, times: Times) -> slice:
+    """Which of some sorted times lie in a split's stretch."""
+    return slice(*(None if t is None else times.searchsorted(t) for t in (block.t0, block.t1)))

@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from evdata.core import progress
-from evdata.core.errors import ConflictError
 from evdata.core.events import Events
 from evdata.core.words import counted
 from evdata.simulate.forest.quadrotor import velocity_for
@@ -18,7 +17,7 @@ from evdata.tasks.avoid.pictures import answer_picture
 from evdata.tasks.avoid.pilot import Answer, Pilot, open_policy, require_steering
 from evdata.tasks.avoid.stages import PredictAvoid
 from evdata.tasks.feed import opened
-from evdata.tasks.overlay import OverlayVideo
+from evdata.tasks.overlay import OverlayVideo, require_new
 
 _FIELDS = "t", "vx", "vy", "ahead_m"
 _DEPTH_SCALE = 0.001
@@ -31,9 +30,8 @@ def predict(options: PredictAvoid) -> Outcome:
     pilot = Pilot(policy := require_steering(open_policy(options.weights)))
     commands: list[dict[str, Any]] = []
     seconds = []
-    for path in (options.commands, options.depth):
-        if path and path.exists():
-            raise ConflictError(f"{path} exists; remove it, or give another name")
+    for path in filter(None, (options.commands, options.depth)):
+        require_new(path)
     with ExitStack() as stack:
         feed = stack.enter_context(opened(options))
         is_live = feed.recording is None

@@ -14,6 +14,7 @@ from evdata.tasks.ball.evidence import corrected, sightings
 from evdata.tasks.ball.fly import em
 from evdata.tasks.ball.fly.forecast import tracker_for
 from evdata.tasks.ball.fly.tuning import Tuning
+from evdata.tasks.samples import rows_in
 
 MAX_MEASUREMENTS = 20_000
 """Of each kind of stream. The tuning has under fifty numbers, and more would only take longer."""
@@ -31,10 +32,7 @@ class Lesson(NamedTuple):
         assert block
         for name in self.streams:
             rows = corrected(self.recording, name, sightings(self.recording, name, weights))
-            first = 0 if block.t0 is None else rows["t"].searchsorted(block.t0)
-            found[name] = rows[
-                first : None if block.t1 is None else rows["t"].searchsorted(block.t1)
-            ]
+            found[name] = rows[rows_in(block, rows["t"])]
         return found
 
 
